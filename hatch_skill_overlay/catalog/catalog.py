@@ -159,7 +159,10 @@ def open_catalog(named: str | None, places: Places, repositories: Repositories) 
     try:
         source = open_source(parse_address(str(address)), places, repositories)
         if skill := source.address.skill:
-            message, hint = f"a catalog is a whole source, not '@{skill}'", "Take that out."
+            message, hint = (
+                f"a catalog's address cannot name one skill, so leave out '@{skill}'",
+                "Take that out.",
+            )
             raise SkillOverlayError(error("catalog.invalid", message, hint=hint))
         require_folder(source)
         is_manifest = is_yaml(source.path) and os.path.isfile(source.path)
@@ -208,7 +211,9 @@ def _read_manifest(manifest: Path, source: OpenSource) -> Catalog:
     version = document["version"]
     if version.text().partition(".")[0] not in ("", "1"):
         raise _invalid_catalog_error(
-            version, f"version '{version.text()}' is unknown", "We read version '1'."
+            version,
+            f"version '{version.text()}' is unknown",
+            "Write version '1', the only one that this tool reads.",
         )
     entries: dict[str, CatalogEntry] = {}
     rules: list[Rule] = []
@@ -277,7 +282,9 @@ def _read_condition(value: YamlValue) -> Condition:
     always = _BOOLEANS.get(value["always"].text().lower() or "false")
     if always is None:
         raise _invalid_catalog_error(
-            value["always"], "'always' has the wrong form", "Write true or false."
+            value["always"],
+            "'always' is neither true nor false",
+            "Write 'always: true', or remove the key.",
         )
     for item in _list_items(value["files"]):
         if ".." in re.split(r"[/\\{},]", item.text()) or not item.text().isprintable():

@@ -73,8 +73,8 @@ def list_choices(
         remarks.append(warning("catalog.flawed", message, catalog.manifest, line, hint))
     if for_other_hosts:
         names = some_of(for_other_hosts)
-        message = f"these entries suit the workspace, but their 'targets' lack {host}: {names}"
-        hint = "The 'host' setting names your agent."
+        message = f"these entries are left out, since their 'targets' do not list {host}: {names}"
+        hint = "If you use another agent, name it in the 'host' setting."
         remarks.append(note("suggest.partial", message, catalog.manifest, hint))
     return choices, remarks
 

@@ -142,7 +142,7 @@ def detect_traits(workspace: Path, catalog_root: Path) -> WorkspaceTraits:
             )
     if len(manifests) > _MAX_MANIFESTS or files.is_cut_short:
         message = "this workspace is so large that only its upper folders were searched"
-        hint = "In the catalog, a pattern with a full path reaches any file."
+        hint = "To find a deeper file, give its full path in the catalog's rule."
         warnings.append(warning("suggest.partial", message, workspace, hint=hint))
     return WorkspaceTraits(files, languages, dependencies, warnings)
 
@@ -249,7 +249,7 @@ def _package_key(name: str) -> str:
 
 
 def _unreadable_manifest_warning(path: Path, reason: object, line: int | None) -> Diagnostic:
-    message = f"this file's dependencies are left out: {reason}"
+    message = f"the dependencies in this file could not be read: {reason}"
     return warning("suggest.partial", message, path, line, "Mend the file, and run this again.")
 
 

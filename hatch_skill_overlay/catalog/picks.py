@@ -250,7 +250,7 @@ def _read_skill(entry: CatalogEntry, found: Suggestions) -> _PickedSkill:
         base = catalog.entries[base.extends]
     if base.form is not EntryForm.SKILL:
         message = f"the overlay {entry.id} leads to no skill that can be installed"
-        hint = "Let its 'extends' name an entry that is a skill's folder or template."
+        hint = "In the catalog, set the overlay's 'extends' to an entry that is a skill."
         raise SkillOverlayError(
             error("catalog.missing", message, catalog.manifest, entry.line, hint)
         )
@@ -279,7 +279,9 @@ def _read_overlay_body(entry: CatalogEntry, catalog: Catalog) -> str:
         or overlay.header.variables
         or entry.path.with_name(FILES_FOLDER).is_dir()
     ):
-        message = "a catalog's overlay is added to yours, so it cannot bring frontmatter or files"
+        message = (
+            "an overlay from a catalog may hold only text, but this one has frontmatter or files"
+        )
         hint = "Copy the overlay into the workspace by hand."
         raise SkillOverlayError(error("catalog.invalid", message, entry.path, 1, hint))
     starts = [each.line for each in overlay.sections] + [each.line for each in overlay.anchors]
@@ -292,7 +294,7 @@ def _read_overlay_body(entry: CatalogEntry, catalog: Catalog) -> str:
 def _missing_entry_error(entry: CatalogEntry, catalog: Catalog) -> SkillOverlayError:
     name = entry.path.relative_to(catalog.root).as_posix()
     message = f"{entry.id} has no skill or overlay at '{name}'"
-    hint = "Let its 'path' name a skill's folder, a SKILL.local.md or a .prs file."
+    hint = "Set the entry's 'path' to a skill's folder, a SKILL.local.md or a .prs file."
     return SkillOverlayError(error("catalog.missing", message, catalog.manifest, entry.line, hint))
 
 

@@ -115,14 +115,14 @@ def refuse_secrets(text: str, destination: str) -> None:
     """Raise if the text seems to hold a secret, since other people read the destination."""
     if found := find_secrets(text):
         message = f"line {found[0].line} of the note looks like a secret ({found[0].kind})"
-        hint = f"Others read {destination}. Say where the value is kept, such as a variable's name."
+        hint = f"Other people read {destination}. Replace the secret by a variable's name."
         raise SkillOverlayError(error("note.refused", message, hint=hint))
 
 
 def workspace_root(places: Places) -> Path:
     """Return the workspace that a shared lesson goes to, or raise if there is none."""
     if (folder := places.workspace_for(places.project.settings.host)) is None:
-        message = "the home folder is never a workspace"
+        message = "a note for the team needs a workspace, and your home folder is not one"
         hint = "Run this in the workspace, or name it with --workspace."
         raise SkillOverlayError(error("note.refused", message, hint=hint))
     return folder
@@ -220,7 +220,9 @@ def _real_overlay_path(path: Path, skill: LibrarySkill, layer: Layer, places: Pl
     real, copies = real_path(path), skill.installed
     is_inside = any(real.is_relative_to(real_path(folder)) for folder in places.workspaces)
     if layer is Layer.WORKSPACE and not is_inside:
-        message = "a link leads from this workspace overlay out of the workspace"
+        message = (
+            "this overlay is a link to a file outside the workspace, so the note was not added"
+        )
         hint = "Make it a real file in the workspace, or use --scope personal."
         raise SkillOverlayError(error("note.refused", message, path, hint=hint))
     is_linked = link_target(path) or link_target(path.parent)

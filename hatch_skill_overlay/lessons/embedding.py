@@ -35,7 +35,7 @@ class NoModelError(SkillOverlayError):
     """There is no usable model, so notes can be compared only by their words."""
 
     def __init__(self, reason: str, hint: str) -> None:
-        message = f"comparing by shared words (BM25) only, since {reason}"
+        message = f"notes are compared by their words only, and not by meaning, since {reason}"
         super().__init__(warning("match.words-only", message, hint=hint))
 
 

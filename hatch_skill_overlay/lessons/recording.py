@@ -91,8 +91,12 @@ class NoteRequest:
         shared, placeholders = anonymise(text, self.places.home.path)
         if self.is_verbatim or shared == text:
             return text, []
-        message = f"others read {destination}, so it gets placeholders: {' '.join(placeholders)}"
-        return shared, [note("note.anonymised", message, hint="--verbatim keeps what you typed.")]
+        message = f"others read {destination}, so private details became: {' '.join(placeholders)}"
+        return shared, [
+            note(
+                "note.anonymised", message, hint="To keep the note as you typed it, add --verbatim."
+            )
+        ]
 
 
 @dataclass(frozen=True)
@@ -158,7 +162,7 @@ class Lesson:
         if self.request.export_folder or self.request.choice == "amendment":
             names = ", ".join(each.skill.name for each in self.match.candidates)
             hint = "Name the skill with --skill NAME." + (names and f" The closest: {names}.")
-            message = "no skill is close enough to be amended"
+            message = "no skill is about this note's subject, so the note was not added"
             raise SkillOverlayError(error("note.refused", message, hint=hint))
         return "new"
 
@@ -223,8 +227,10 @@ def record_lesson(lesson: Lesson, action: str) -> tuple[Change, tuple[Diagnostic
         change = _create_skill(lesson.named(request.name, request.description))
         is_personal = request.layer is Layer.PERSONAL and not request.library
         if is_personal and is_shared_from_home(change.path, places.home):
-            message = "this new skill lies among files that git tracks"
-            hint = "Unless the repository is yours alone, let git ignore the skill's folder."
+            message = (
+                "this personal skill is in a git repository, so you might commit it by mistake"
+            )
+            hint = "If other people read that repository, add the skill's folder to .gitignore."
             found = [warning("output.tracked", message, change.path, hint=hint)]
     return change, places.without_ignored(unique(found))
 
@@ -237,7 +243,7 @@ def set_aside(lesson: Lesson, flags: Sequence[str]) -> Diagnostic:
         commit(Plan.of([Change.to(path, data)]))
     skill = lesson.match.candidates[0].skill.name
     command = ["skill-overlay", "note", "--file", str(path), "--skill", skill, "--as", "amendment"]
-    message = f"this passes for a duplicate of {skill}, so it is set aside here"
+    message = f"{skill} seems to say this already, so the note was only saved in this file"
     hint = f"To add it all the same: {shlex.join([*command, *flags])}"
     return note("note.set-aside", message, path, hint=hint)
 

@@ -367,7 +367,7 @@ def _make_room_for_index(files: Files, config: MkDocsConfig, preview: Preview) -
             taken.append(path)
         elif own:
             files.remove(own)
-    message = "the site has this file of yours, so it gets no index of the skills"
+    message = "no index of the skills was written, since this file of yours is in its place"
     hint = "Delete the file to get the index, or give the plugin 'well-known: false'."
     return [note("publish.left-out", message, path, hint) for path in taken]
 

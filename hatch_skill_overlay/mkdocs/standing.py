@@ -50,7 +50,7 @@ def standing_of_installed(
         sentence = "The agent does not read all of your changes yet. To put them in, run:"
         is_live = all(lines_in(decode(f.live.data)) == lines_in(f.finished) for f in plan.files)
         if plan.has_adopted and is_live and not (plan.awaits_trust or plan.added.changes):
-            sentence = "The agent reads your change by hand, but only this keeps it for good:"
+            sentence = "The agent reads your change by hand. To keep it through upgrades, run:"
         return Standing(state, "warning", sentence, apply)
     if decisions and all(each.kind == "change" for each in decisions):
         state = State.CHANGED

@@ -124,7 +124,7 @@ def no_such_skill(
     what: str, hint: str, path: Path | None = None, line: int | None = None
 ) -> Diagnostic:
     """Return the error for a path or ref that leads to no skill."""
-    message = f"{redact_logins(redact(what))} resolves to no skill"
+    message = f"{redact_logins(redact(what))} matches no skill that could be found"
     return error("runx.overlay.skill.missing", message, path, line, hint)
 
 

@@ -162,7 +162,9 @@ def find_denials(texts: Iterable[str], found: NeedsFound) -> Denials:
         result.without_effect += intent.unclear
         for ban in intent.bans:
             if _is_also_asked_for(ban, intent):
-                reason = "the same action is asked for, and a denial cannot tell the two apart"
+                reason = (
+                    "you also ask for the same command, and a command is either allowed or denied"
+                )
                 result.without_effect.append((ban.phrase, reason))
                 continue
             commands = _commands_to_deny(ban, found.commands)
@@ -179,7 +181,7 @@ def find_denials(texts: Iterable[str], found: NeedsFound) -> Denials:
         result.scopes |= unused
         if not (unused or ban.scopes & needed or (commands and SHELL in needed)):
             is_known = commands or ban.scopes
-            why = "the skill shows no need for it" if is_known else "it fits none of its commands"
+            why = "the skill does not do that" if is_known else "the skill runs no such command"
             result.without_effect.append((ban.phrase, why))
     result.commands = {c for c in result.commands if not is_denied(c, result.commands - {c})}
     return result
@@ -233,11 +235,15 @@ def _sort_phrases(text: str) -> tuple[list[str], list[str], list[tuple[str, str]
             if re.match(r" *(?:and|so)\b", rest) or _scopes_ruled_out(rest):
                 asking.append(rest)
             elif rest.strip():
-                unclear.append((rest.strip(), "it may be asked for or forbidden"))
+                unclear.append(
+                    (rest.strip(), "it is not clear whether that asks for something or forbids it")
+                )
         asking.append(before)
         if _EXCEPTION.search(_mask_code(after if turn.re is _VERDICT else phrase)):
             # "Never write files outside docs/" narrows a scope, and so still wants the scope.
-            unclear.append((clause.strip(" ,"), "a grant cannot hold a condition"))
+            unclear.append(
+                (clause.strip(" ,"), "a command cannot be denied only under a condition")
+            )
         elif _key_words(phrase):
             forbidding.append(phrase)
         else:

@@ -142,11 +142,13 @@ def ungranted_needs(needs: Sequence[Need], *runners: Runner) -> dict[str, Need]:
 def check_runner(runner: Runner, path: Path | None, hint: str = "") -> Iterator[Diagnostic]:
     """Yield an error if the grant names no scopes, or a warning if it lists no tools."""
     if not runner.scopes or "*" in runner.scopes:
-        message = "the grant names no scopes, and neither '*' nor an empty list allows anything"
+        message = "the grant allows nothing, since its 'scopes' are missing, empty or '*'"
         hint = hint or f"List under 'scopes:' the least that the skill needs, such as {FS_READ}."
         yield error("runx.overlay.scope.empty", message, path, runner.line, hint)
     elif not runner.tools or "*" in runner.tools:
-        message = f"no list of tools bounds the scopes {', '.join(runner.scopes)}"
+        message = (
+            f"the grant has no list of allowed tools for the scopes {', '.join(runner.scopes)}"
+        )
         hint = hint or "List the tools under 'runx: allowed_tools:' of the runner."
         yield warning("runx.overlay.tools.unbounded", message, path, runner.line, hint)
 
@@ -204,20 +206,20 @@ def _describe_unenforced_limits(
 ) -> Iterator[str]:
     granted, others = _granted_tools(wrapper), ", ".join(host for host in hosts if host != "claude")
     yield f"Only Claude Code honours 'disallowed-tools'{others and f', not {others}'}."
-    yield "It blocks tools and commands, not scopes, and nothing in later turns."
+    yield "That key blocks tools and commands for one turn. It does not enforce scopes."
     if SHELL in granted:
-        yield "The shell is granted, and a shell can do anything, so file and web tools stay free."
+        yield "File and web tools are not blocked, since the skill may use the shell anyway."
         if programs:
-            yield f"The skill runs {some_of(programs, 20)}. Other programs stay free too."
+            yield f"The skill runs {some_of(programs, 20)}. Other programs are not blocked either."
         if wrapper.denied:
             yield (
                 "A denied command still runs from a script, through 'sh -c', or with its words "
                 "in another order, as in 'git -C . push'."
             )
     elif FS_WRITE in granted and FS_READ not in granted:
-        yield "Read stays free, since Claude Code changes only a file that it has read."
+        yield "Read is not blocked, since Claude Code changes only a file that it has read."
     yield from (f"You accepted {finding}: {why}" for finding, why in wrapper.accepted.items())
-    yield "Hooks, subagents and tools that are not named, such as other MCP tools, stay free."
+    yield "Hooks, subagents and unlisted tools, such as other MCP tools, are not blocked."
     yield f"Today's runx does not read {WRAPPER_FILE}, and we do not promise that runx ever will."
 
 

@@ -88,17 +88,19 @@ def bounded(step: GraphStep, overlays: Sequence[CheckedWrapper], project: Projec
         return _limit_by_grant(step, own)
     if raw := next((each for each in overlays if _wraps_skill(each, step.skill, real)), None):
         overlay = short_path(raw.wrapper.path, project.root)
-        return _with_raw_skill_warning(step, f"Name its overlay instead: {overlay}")
+        return _with_raw_skill_warning(step, f"Name the skill's X.yaml instead: {overlay}")
     if target is None:
         if own := next((each for each in overlays if each.wrapper.skill == step.skill), None):
             return _limit_by_grant(step, own)
         if WRAPPERS_FOLDER in step.skill:
-            hint = "Correct the path, or write the overlay with 'skill-overlay wrap'."
+            hint = "Correct the path, or write the X.yaml with 'skill-overlay wrap'."
             found = no_such_skill(repr(step.skill), hint, step.graph, step.line)
             return replace(step, diagnostics=(found,))
     elif not (is_yaml(target) or _is_own_skill(target, project)):
         command = f"skill-overlay wrap {short_path(target, project.root)}"
-        return _with_raw_skill_warning(step, f"It has no overlay yet. Write one with '{command}'.")
+        return _with_raw_skill_warning(
+            step, f"The skill has no X.yaml yet. Write one with '{command}'."
+        )
     return step
 
 
@@ -161,12 +163,14 @@ def _limit_by_grant(step: GraphStep, governed: CheckedWrapper) -> GraphStep:
     found: tuple[Diagnostic, ...] = ()
     # An overlay that grants nothing has its own error.
     if runner.scopes and not scopes:
-        message = f"step '{step.id}' shares no scope with its overlay, so it may do nothing"
-        hint = f"The overlay grants {', '.join(runner.scopes)}."
+        message = f"step '{step.id}' asks for no scope that its X.yaml grants, so it can do nothing"
+        hint = f"The X.yaml grants {', '.join(runner.scopes)}."
         found += (warning("graph.no-scopes", message, step.graph, step.line, hint),)
     if step.runner not in (None, runner.name):
-        message = f"step '{step.id}' names the runner '{step.runner}', which its overlay lacks"
-        hint = f"The overlay has: {', '.join(each.name for each in wrapper.runners)}."
+        message = (
+            f"step '{step.id}' names the runner '{step.runner}', which its X.yaml does not have"
+        )
+        hint = f"The X.yaml has these runners: {', '.join(each.name for each in wrapper.runners)}."
         found += (warning("graph.unknown-runner", message, step.graph, step.line, hint),)
     return replace(step, scopes=scopes, tools=tools, overlay=wrapper.path, diagnostics=found)
 

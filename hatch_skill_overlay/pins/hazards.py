@@ -44,7 +44,7 @@ def unbounded_findings(borrowed: BorrowedSkill, needs: NeedsFound) -> Iterator[F
         # What the step runs may be fetched anywhere in the file, so every URL is part of the id.
         urls = re.findall(r"\w://\S+", text)
         reviewed = [each.file, *_paragraph_around(text.split("\n"), each.line - 1), *urls]
-        message = f"no grant can bound this: {each.reason}: {each.excerpt}"
+        message = f"no list of permissions can make this step safe: {each.reason}: {each.excerpt}"
         hint = "Fork the skill, and replace the step by one whose content is fixed."
         found = error("wrap.unbounded", message, borrowed.path_of(each.file), each.line, hint)
         yield _finding("unbounded", reviewed, found)

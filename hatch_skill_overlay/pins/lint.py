@@ -64,7 +64,7 @@ class Drift:
             message += f"; it needs {', '.join(needs)}, which the pin did not grant"
         if commands := ", ".join(self.undenied):
             message += f"; it runs {commands}, which you forbade and is not yet denied"
-        hint = f"Review the change, then move the pin with '{wrapper.command('wrap')} --repin'."
+        hint = f"Review the change, then accept it with '{wrapper.command('wrap')} --repin'."
         if self.is_personal_hand_edit:
             hint = "Review the hand edit, then keep it with 'edit --capture --why', or undo it."
         return warning("runx.overlay.digest.stale", message, wrapper.path, wrapper.line, hint)
@@ -115,10 +115,24 @@ def examine(wrapper: Wrapper, places: Places, registry: Path | None = None) -> C
     place = (wrapper.path, wrapper.line)
     if wrapper.pin is None:
         hint = f"Pin it with '{wrapper.command('wrap')}'."
-        found.append(warning("wrap.unpinned", "no pin holds the skill's content", *place, hint))
+        found.append(
+            warning(
+                "wrap.unpinned",
+                "this file has no digest of the skill, so a change to the skill would go unnoticed",
+                *place,
+                hint,
+            )
+        )
     if "://" in wrapper.target:
-        message = "the skill lies at a URL, and we fetch nothing, so its pin is not checked"
-        found.append(warning("wrap.unverified", message, *place, "Wrap a vendored copy."))
+        message = "the skill's pin was not checked, since 'check' does not download from a URL"
+        found.append(
+            warning(
+                "wrap.unverified",
+                message,
+                *place,
+                "Copy the skill into your repository, and wrap that copy.",
+            )
+        )
         return CheckedWrapper(wrapper, diagnostics=tuple(found))
     try:
         borrowed = find_wrapped_skill(wrapper, places, registry)

@@ -241,7 +241,7 @@ def _request_warnings(
     """Warn of each acceptance that has lapsed, and of what was asked for but is not needed."""
     for finding in old.accepted:
         if finding not in new.accepted:
-            message = f"your acceptance of {finding} has lapsed, since that text changed or went"
+            message = f"the text that you accepted as {finding} has changed or is gone"
             hint = "If the skill is rejected again, read the new finding."
             yield warning("wrap.lapsed", message, old.path, old.line, hint)
     known = {*new.runner.scopes, *(need.scope for need in needs)}
@@ -251,8 +251,10 @@ def _request_warnings(
     ]
     refused += [t for t in request.tools if not any(grants_tool([t], g) for g in new.runner.tools)]
     if names := ", ".join(dict.fromkeys(refused)):
-        message = f"not granted, since the skill shows no need for it: {names}"
-        hint = "If you know better, add it with --grant SCOPE --why TEXT."
+        message = (
+            f"these scopes were not granted, since the skill does not seem to need them: {names}"
+        )
+        hint = "To grant a scope anyway, use --grant SCOPE --why TEXT."
         yield warning("wrap.narrowed", message, hint=hint)
 
 
@@ -266,17 +268,17 @@ def _intent_warnings(
     for flag, text in request.intents.items():
         denials, intent = find_denials([text], found), read_intent(text)
         for phrase, reason in dict.fromkeys(denials.without_effect):
-            message = f'"{phrase}" in {flag} narrows nothing: {reason}'
+            message = f'"{phrase}" in {flag} has no effect: {reason}'
             yield warning("wrap.intent", message, hint=hint)
         if not (denials.without_effect or intent.bans):
-            message = f"{flag} narrows nothing: no prohibition was found in it"
+            message = f"{flag} has no effect, since its words forbid nothing"
             yield warning("wrap.intent", message, hint=hint)
         denied_before = (each for each in wrapper.denied if not is_denied(each, denials.commands))
         wanted = [each for each in denied_before if stem(each.split()[-1]) in intent.asked_stems]
         asked = intent.asked_scopes.intersection(scopes) - denials.scopes
         wanted += [scope for scope in sorted(asked) if not meets(wrapper.runner.scopes, scope)]
         if wanted:
-            message = f"{flag} cannot give back what is denied or withheld: {', '.join(wanted)}"
+            message = f"{flag} can only forbid, so these stay forbidden: {', '.join(wanted)}"
             yield warning("wrap.intent", message, hint="To start again, add --reset.")
 
 
@@ -286,8 +288,8 @@ def _widened_warning(request: WrapRequest, old: Wrapper, new: Wrapper) -> Iterat
     more = grant.newly_allowed(expected, new.runner)
     more += [each for each in old.denied if not is_denied(each, new.denied)]
     if old.runner.scopes and more:
-        message = f"this allows what the earlier grant did not: {', '.join(more)}"
-        hint = "If you did not mean that, forbid it with --intent, which only narrows."
+        message = f"the new grant allows more than the earlier one: {', '.join(more)}"
+        hint = "If you did not mean that, forbid it with --intent."
         yield warning("wrap.widened", message, old.path, old.line, hint)
 
 
@@ -337,7 +339,7 @@ def _find_skill_and_wrapper(request: WrapRequest, places: Places) -> tuple[Borro
         _portable_path(registry, places) if registry and not path else None,
     )
     if link := link_between(root, new.path):
-        message = "this is a link, and we do not write through one"
+        message = "nothing was written here, since this folder is a symbolic link"
         raise SkillOverlayError(
             error("output.folder", message, link, hint="Replace it by a folder.")
         )
@@ -356,7 +358,7 @@ def _find_skill_and_wrapper(request: WrapRequest, places: Places) -> tuple[Borro
         return borrowed, replace(moved, wrapped_path=new.wrapped_path)
     target = redact_logins(old.target) or "nothing"
     message = f"this file wraps {target}, which is another skill or version"
-    hint = "Move it to this one with --repin, or give this one another vendor with --ref."
+    hint = "Add --repin to wrap the new skill instead, or name it otherwise with --ref."
     raise SkillOverlayError(error("wrap.input", message, old.path, old.line, hint))
 
 

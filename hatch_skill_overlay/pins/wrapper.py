@@ -196,7 +196,7 @@ def wrapper_text(wrapper: Wrapper, text: str) -> str:
 def _parse_denied_command(value: YamlValue) -> str:
     if not DENIABLE_COMMAND.fullmatch(value.text()):
         hint = "Give its first words, such as 'git push', without stars, commas or brackets."
-        raise value.invalid("this is no command that an agent can deny", hint)
+        raise value.invalid("an agent cannot deny a command that is written in this way", hint)
     return value.text()
 
 
@@ -220,7 +220,9 @@ def _read_pin(document: YamlValue) -> Pin | None:
     values, ours = list(map(document.at, _pin_keys(document))), document.at(_OVERLAY)
     digests = {value.text().lower() for value in values}
     if len(digests) > 1:
-        raise values[-1].invalid("the file has two different pins", "Keep the right one.")
+        raise values[-1].invalid(
+            "the file has two different pins", "Delete the pin that is out of date."
+        )
     bundled = ours["bundled_files"]
     files = {name: value.text() for name, value in bundled.table().items()} if bundled else None
     return Pin(digests.pop(), files, ours["upstream_digest"].text() or None) if digests else None

@@ -107,7 +107,7 @@ def test_a_withdrawn_skill_leaves_the_site_and_other_files_stay(project, flag):
 def test_an_index_of_the_user_is_never_replaced(project, folder):
     configure(project, exclude_docs="!.well-known")
     project.write(f"{folder}/.well-known/agent-skills/index.json", "{}")
-    assert "gets no index of the skills" in build(project, "--strict")
+    assert "no index of the skills was written" in build(project, "--strict")
     assert Folder(project / FOLDER).contents() == {"index.json": b"{}"}
 
 

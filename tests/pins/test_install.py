@@ -44,7 +44,7 @@ def test_a_granted_shell_and_another_agent_are_said_to_be_unbounded(cli, report,
     result = report("install", OVERLAY, "--host", "codex")
     assert result["enforced"] == []
     assert "not codex" in result["not_enforced"][0]
-    assert any("a shell can do anything" in line for line in result["not_enforced"])
+    assert any("may use the shell anyway" in line for line in result["not_enforced"])
 
 
 def test_with_no_list_of_tools_the_scopes_decide(cli, report, vendored):
@@ -142,7 +142,7 @@ def test_a_skill_that_may_write_may_read_what_it_changes(cli, report, project):
     cli("wrap", project.write(VENDORED, skill("Edit")), "--ref", "acme/digest")
     result = report("install", OVERLAY)
     assert result["disallowed_tools"][:3] == ["Glob", "Grep", "Bash"]
-    assert any(line.startswith("Read stays free") for line in result["not_enforced"])
+    assert any(line.startswith("Read is not blocked") for line in result["not_enforced"])
 
 
 @pytest.mark.parametrize(

@@ -93,7 +93,7 @@ def test_words_that_narrow_nothing_get_a_wording_that_works(wrap, flag, words):
     result = wrap(flag, words)
     [found] = result["diagnostics"]
     assert (found["id"], result["denied_commands"]) == (INTENT, [])
-    assert f"{flag} narrows nothing" in found["message"]
+    assert f"{flag} has no effect" in found["message"]
     again = wrap(*shlex.split(found["hint"].partition("as in: ")[2]))
     assert (len(again["denied_commands"]), said(again, INTENT)) == (1, "")
 
@@ -135,7 +135,7 @@ def test_only_a_reset_gives_a_denied_command_back_and_says_so(wrap):
     wrap("--intent", "never push")
     result = wrap("--intent", "commit and push")
     assert result["denied_commands"] == ["git push"]
-    assert "cannot give back what is denied or withheld: git push" in said(result, INTENT)
+    assert "these stay forbidden: git push" in said(result, INTENT)
     assert said(wrap("--reset"), WIDENED).endswith(": git push")
     assert wrap("--repin")["denied_commands"] == []
 
