@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Collection, Iterable
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
@@ -15,6 +16,7 @@ _CONTENT_ERRORS = (
     *("overlay.anchor-vague", "secret.found", "skill.conflict", "wrap.unbounded", "yaml.invalid"),
 )
 """The starts of the ids of the errors that are about a skill's content, and not about a run."""
+_MOST_REPEATS = 3
 _ANCHOR_STATUS = {
     "overlay.anchor-followed": "FOLLOWED",
     "overlay.anchor-unsure": "UNSURE",
@@ -49,6 +51,11 @@ class Diagnostic:
     def is_for_author(self) -> bool:
         """Whether only the skill's author needs this, and not somebody who installs the skill."""
         return self.is_advice or self.id in ("file.unloadable", "source.excludable")
+
+    @property
+    def is_about_form(self) -> bool:
+        """Whether this is about a skill's links or frontmatter, and not about what it may do."""
+        return self.id.startswith(("link.", "name.", "description.", "frontmatter."))
 
     @property
     def is_yaml_fault(self) -> bool:
@@ -162,6 +169,24 @@ def without_notes(diagnostics: Iterable[Diagnostic]) -> tuple[Diagnostic, ...]:
 def unique(diagnostics: Iterable[Diagnostic]) -> tuple[Diagnostic, ...]:
     """Drop repeats, such as the fault in a partial that every skill includes."""
     return tuple(dict.fromkeys(diagnostics))
+
+
+def grouped(diagnostics: Iterable[Diagnostic], how_to_list: str) -> Iterator[Diagnostic]:
+    """Yield the diagnostics, but of many like warnings only the first, with a count of the rest.
+
+    Warnings are alike if they have the same id and the same hint. So a warning whose hint names
+    the command for one decision is never left out, and neither is an error.
+    """
+    found = list(diagnostics)
+    numbers = Counter((each.id, each.hint) for each in found if each.severity == "warning")
+    large = {kind for kind, number in numbers.items() if number > _MOST_REPEATS}
+    for each in found:
+        kind = (each.id, each.hint)
+        if each.severity != "warning" or kind not in large:
+            yield each
+        elif number := numbers.pop(kind, 0):
+            more = f"There are {number - 1:,} more warnings like this. {how_to_list} to see them."
+            yield replace(each, hint=f"{each.hint}\n  {more}" if each.hint else more)
 
 
 def some_of(names: Collection[str], most: int = 12) -> str:

@@ -102,7 +102,7 @@ def report_applied(result: Survey, places: Places, has_names: bool, as_json: boo
         fields = {"skills": skills, **walk.decision_fields(result.decisions)}
         output.print_json(fields, result.diagnostics)
     else:
-        _print_apply_report(result)
+        _print_apply_report(result, has_names)
     output.exit_on_errors(result.diagnostics)
 
 
@@ -126,8 +126,13 @@ def _settle_decisions(result: Survey, places: Places, names: Sequence[str], acce
     return replace(latest, plans=tuple(plans))
 
 
-def _print_apply_report(result: Survey) -> None:
-    for plan in result.yours:
+def _print_apply_report(result: Survey, has_names: bool) -> None:
+    """Print the skills that need the user, then those that were written, and count the rest."""
+    urgent = list(filter(installed.needs_user, result.yours))
+    rest = [plan for plan in result.yours if not installed.needs_user(plan)]
+    if not (has_names or output.is_verbose()):
+        rest = [plan for plan in rest if plan.state is not State.CURRENT]
+    for plan in (urgent + rest) if has_names or output.lists_all(rest) else urgent:
         installed.print_plan(plan)
     output.print_diagnostics(result.diagnostics)
     states = [plan.state for plan in result.yours]
@@ -141,8 +146,8 @@ def _print_apply_report(result: Survey) -> None:
         pending = count(states.count(State.PENDING), "skill")
         output.say(f"Would update {pending}: {output.tally(result.diagnostics)}.")
     elif not (State.UPDATED in states or has_errors(result.diagnostics)):
-        rest = ", but see the warnings" if without_notes(result.diagnostics) else ""
-        output.say(f"Your changes to {count(len(states), 'skill')} are in place already{rest}.")
+        but = ", but see the warnings" if without_notes(result.diagnostics) else ""
+        output.say(f"Your changes to {count(len(states), 'skill')} are in place already{but}.")
     else:
         updated = count(states.count(State.UPDATED), "skill")
         output.say(f"Updated {updated}: {output.tally(result.diagnostics)}.")
@@ -157,7 +162,7 @@ def _apply_on_every_change(names: tuple[str, ...], workspace: Path | None) -> No
         # Our own write wakes the watch too, and must not repeat the report.
         is_news = not set(result.diagnostics) <= set(reported)
         if is_news or any(plan.state is State.UPDATED for plan in result.plans):
-            _print_apply_report(result)
+            _print_apply_report(result, bool(names))
         reported = result.diagnostics
 
     run_on_every_change(run)
@@ -204,30 +209,52 @@ def status(names: tuple[str, ...], workspace: Path | None, as_json: bool) -> Non
         }
         output.print_json(fields | walk.decision_fields(result.decisions), diagnostics)
     else:
-        rows = [
-            (p.skill.name_to_type, p.skill.origin, p.version, p.state, installed.layers_phrase(p))
-            for p in result.plans
-        ]
-        output.print_table(rows, header=("Skill", "Origin", "Version", "State", "Yours"))
-        for plan in result.plans if names else ():
-            _print_agents(plan, places)
-        if rows and wrapped:
-            click.echo()
-        _print_wrapped(wrapped)
-        output.print_diagnostics(diagnostics)
-        installed.explain_origins(skills)
-        for listing in () if names else result.arrivals.listings:
-            output.say(*map(output.visible, listing.describe()))
-        if skills:
-            total = count(len(skills), "installed skill")
-            output.say(f"{total}, {len(result.yours)} with changes of yours.")
-        elif not has_errors(diagnostics):
-            output.say(_NO_SKILL)
-        if any(plan.unsettled for plan in result.plans):
-            output.say("An unsettled change may be yours or upstream's: 'diff NAME' shows it.")
-        if any(plan.state is State.PENDING for plan in result.plans):
-            output.say("Run 'skill-overlay apply' to bring in what is pending.")
+        _print_status(result, wrapped, diagnostics, bool(names))
     output.exit_on_errors(diagnostics)
+
+
+def _print_status(
+    result: Survey,
+    wrapped: Sequence[CheckedWrapper],
+    diagnostics: Sequence[Diagnostic],
+    has_names: bool,
+) -> None:
+    plans, rows = result.plans, []
+    for plan in plans if has_names else _plans_for_table(plans):
+        name, origin = plan.skill.name_to_type, plan.skill.origin_name
+        rows.append((name, origin, plan.version, plan.state, installed.layers_phrase(plan)))
+    output.print_table(rows, header=("Skill", "Origin", "Version", "State", "Your changes"))
+    for plan in plans if has_names else ():
+        _print_agents(plan, result.arrivals.places)
+    if rows and wrapped:
+        click.echo()
+    _print_wrapped(wrapped)
+    output.print_diagnostics(diagnostics)
+    for listing in () if has_names else result.arrivals.listings:
+        if listing.cut or output.is_verbose():
+            output.say(*map(output.visible, listing.describe()))
+    if plans:
+        total = count(len(plans), "installed skill")
+        more = " Add --verbose to list them all." if len(rows) < len(plans) else ""
+        output.say(f"{total}, {len(result.yours)} with changes of yours.{more}")
+    elif not has_errors(diagnostics):
+        output.say(_NO_SKILL)
+    if any(plan.unsettled for plan in plans):
+        output.say("An unsettled change may be yours or upstream's: 'diff NAME' shows it.")
+    if pending := [plan for plan in plans if plan.state is State.PENDING]:
+        output.say(f"Run 'skill-overlay apply' to update {count(len(pending), 'pending skill')}.")
+
+
+def _plans_for_table(plans: Sequence[SkillPlan]) -> Sequence[SkillPlan]:
+    """Return all of a few skills. Of many, return those that need the user or have changes."""
+    if output.lists_all(plans):
+        return plans
+    urgent = list(filter(installed.needs_user, plans))
+    rest = [plan for plan in plans if plan.is_yours and not installed.needs_user(plan)]
+    if not output.lists_all(rest):
+        # An overlay for all skills would fill the table.
+        rest = [plan for plan in rest if plan.state is State.PENDING]
+    return urgent + rest if output.lists_all(rest) else urgent
 
 
 def _skill_fields(plan: SkillPlan, places: Places) -> dict[str, object]:

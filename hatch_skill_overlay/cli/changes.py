@@ -148,9 +148,8 @@ def _report_all_reverted(done: Sequence[Reverted], as_json: bool) -> None:
         skills = [_revert_json_fields(skill.name, each) for each, skill in finished]
         output.print_json({"skills": skills}, diagnostics)
     else:
-        for _, skill in finished:
-            click.echo(f"{skill.name_to_type} is as it was installed.")
         output.print_diagnostics(diagnostics)
+        output.print_names(("back as installed", skill.name_to_type) for _, skill in finished)
         output.say(f"Reverted {count(len(finished), 'skill')}. 'log NAME' still has your changes.")
     if overlays := some_of({output.shown(path) for each in done for path in each.overlays}, 3):
         output.say(f"Your overlays stay, and the next 'apply' puts them back in: {overlays}")

@@ -186,6 +186,7 @@ def _print_edit_result(edited: Edited, as_json: bool) -> None:
         fields = {
             "name": plan.skill.name,
             "origin": plan.skill.origin,
+            "source_name": plan.skill.source_name or None,
             "id": entry and entry.id,
             **({"ids": [each.id for each in plan.adopted]} if plan.adopted[1:] else {}),
             "snapshot": edited.snapshot,
@@ -194,7 +195,7 @@ def _print_edit_result(edited: Edited, as_json: bool) -> None:
         }
         output.print_json(fields, diagnostics)
     else:
-        rows = [("Origin", str(plan.skill.origin)), ("Changed", edited.summary)]
+        rows = [("Origin", plan.skill.origin_name), ("Changed", edited.summary)]
         if entry and edited.snapshot:
             rows += [("Id", entry.id), ("Snapshot", output.shown(edited.snapshot))]
         rows += [("Replaces", each) for each in edited.replaced]

@@ -49,6 +49,7 @@ from hatch_skill_overlay.setup.workspace import has_own_skills, project_to_set_u
 @options.catalog_option(help="Suggest skills from this catalog, as 'suggest' does.")
 @options.yes_option(help="Make every change without asking.")
 @flag("--undo", help="Take out what 'init' added.")
+@options.verbose_option
 @output.reports_problems
 def init(catalog: str | None, yes: bool, undo: bool) -> None:
     """Set yourself up, so that upgrades heal by themselves.
@@ -97,11 +98,7 @@ class _Dialogue:
         """Show the offer, and call `carry_out` if the user accepts it."""
         has_work = offer.changes or offer.summary
         if has_work:
-            click.echo(f"\n{output.styled(offer.title, bold=True)}")
-        rows = [(action, output.shown(path), purpose) for action, path, purpose in offer.summary]
-        output.print_table(rows, indent="  ")
-        for change in offer.changes:
-            output.print_diff(change.diff(output.shown(change.path)))
+            _print_offer(offer, is_brief=self.yes and not output.is_verbose())
         self.report(offer.diagnostics)
         if has_work and (self.yes or self._confirm(offer.title)):
             try:
@@ -115,6 +112,23 @@ class _Dialogue:
             return click.confirm(f"{title}?", default=True, err=True)
         self.could_not_ask = True
         return False
+
+
+def _print_offer(offer: SetupOffer, is_brief: bool) -> None:
+    """Print what the offer changes. A user who will not be asked gets file names, and no diffs."""
+    title = output.styled(offer.title, bold=True)
+    rows = [(action, output.shown(path), purpose) for action, path, purpose in offer.summary]
+    if is_brief:
+        files = ", ".join(output.shown(change.path) for change in offer.changes)
+        click.echo(f"{title}: {files}" if files else title)
+    else:
+        click.echo(f"\n{title}")
+    if is_brief and not (output.lists_all(rows) or any(purpose for *_, purpose in rows)):
+        output.print_names((action, path) for action, path, _ in rows)
+    else:
+        output.print_table(rows, indent="  ")
+    for change in () if is_brief else offer.changes:
+        output.print_diff(change.diff(output.shown(change.path)))
 
 
 def _set_up(places: Places, catalog: str | None, dialogue: _Dialogue) -> None:
@@ -147,20 +161,23 @@ def _set_up(places: Places, catalog: str | None, dialogue: _Dialogue) -> None:
 
 
 def _print_skills(places: Places) -> None:
-    rows, skills = [], find_installed(places)
-    for skill in skills:
+    rows = []
+    for skill in find_installed(places):
         overlay = find_overlays(skill, places).inside
         path = overlay.path if overlay else safest_place(skill, places, skill.scope)
-        rows.append((skill.name_to_type, skill.origin.value, output.shown(path)))
+        rows.append((skill.name_to_type, skill.origin_name, output.shown(path)))
     project = project_to_set_up(places)
     if project and has_own_skills(project):
         for own in render_project(project, Audience.OTHERS).skills:
             paths = project.lookup.candidates(Layer.WORKSPACE, [own.name], own.folder)
             path = next(filter(Path.is_file, paths), paths[0])
             rows.append((own.name, "this project", output.shown(path)))
-    click.echo(output.styled(f"Found {count(len(rows), 'skill')}", bold=True))
-    output.print_table(rows, ("Skill", "Origin", "Its overlay goes in"), indent="  ")
-    installed.explain_origins(skills)
+    found = output.styled(f"Found {count(len(rows), 'skill')}", bold=True)
+    if output.lists_all(rows):
+        click.echo(found)
+        output.print_table(rows, ("Skill", "Origin", "Its overlay goes in"), indent="  ")
+    else:
+        click.echo(f"{found}. Add --verbose to list them, with the place for each one's overlay.")
 
 
 def _adopt_changes_by_hand(places: Places, dialogue: _Dialogue) -> None:

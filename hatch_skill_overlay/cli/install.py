@@ -38,9 +38,11 @@ from hatch_skill_overlay.pins.workspace import check_workspace_wrappers
 if TYPE_CHECKING:
     from hatch_skill_overlay.pins.grant import Limits
 
+_MOST_FORM_WARNINGS = 2
+_WAITING = (Action.OUTDATED, Action.HELD, Action.DROPPED)
 _COLOURS = {
     **dict.fromkeys((Action.INSTALLED, Action.UPGRADED), "green"),
-    **dict.fromkeys((Action.OUTDATED, Action.HELD, Action.DROPPED), "yellow"),
+    **dict.fromkeys(_WAITING, "yellow"),
     Action.REFUSED: "red",
 }
 
@@ -130,7 +132,10 @@ def install(
         fields = {"skills": list(map(_install_json_fields, results, wanted)), **_decisions(results)}
         output.print_json(fields | (vars(limits) if limits else {}), diagnostics)
     else:
-        _print_installed(results, wanted, diagnostics, dry_run)
+        _print_results(results, map(_version_cell, results), diagnostics, dry_run)
+        new_locks = {w.lock.file for w in wanted if w.lock.workspace and not w.lock.entries}
+        for file in map(output.shown, filter(Path.is_file, sorted(new_locks))):
+            output.say(f"Commit {file}, so that 'skill-overlay install' works in every clone.")
         if limits:
             _print_limits(limits)
     output.exit_on_errors(diagnostics)
@@ -139,21 +144,6 @@ def install(
 def _install_json_fields(result: Install, wanted: Wanted) -> dict[str, object]:
     state = {"state": State.BLOCKED} if result.action is Action.HELD else {}
     return {**_result_fields(result), **state, **_lock_fields(wanted.entry)}
-
-
-def _print_installed(
-    results: list[Install], wanted: list[Wanted], diagnostics: Sequence[Diagnostic], dry_run: bool
-) -> None:
-    would = "would be " if dry_run else ""
-    _print_overview(results, [would + each.action for each in results], map(_version_cell, results))
-    for result in results:
-        _print_layers(result, is_forecast=False)
-    output.print_diagnostics(diagnostics)
-    actions = sorted((each.action for each in results), key=list(Action).index)
-    output.say_outcomes([would + each for each in actions], "skill", diagnostics)
-    new_locks = {each.lock.file for each in wanted if each.lock.workspace and not each.lock.entries}
-    for file in map(output.shown, filter(Path.is_file, sorted(new_locks))):
-        output.say(f"Commit {file}: 'skill-overlay install' restores a clone from it.")
 
 
 def _version_cell(result: Install) -> str:
@@ -274,7 +264,10 @@ def update(
         skills = list(map(_update_json_fields, results, wanted, news))
         output.print_json({"skills": skills, **_decisions(results)}, diagnostics)
     else:
-        _print_updated(results, wanted, diagnostics, dry_run and not check)
+        is_forecast = dry_run and not check
+        for change in (c for each in results if is_forecast for c in each.forecast.changes):
+            output.print_diff(output.visible(change.diff or f"{change.file} was {change.change}\n"))
+        _print_results(results, map(_revision_cell, wanted), diagnostics, is_forecast)
     if has_errors(diagnostics) or any(each.action is Action.OUTDATED for each in results):
         sys.exit(1)
 
@@ -342,25 +335,7 @@ def _update_json_fields(result: Install, wanted: Wanted, news: News) -> dict[str
     }
 
 
-def _print_updated(
-    results: list[Install], wanted: list[Wanted], diagnostics: Sequence[Diagnostic], dry_run: bool
-) -> None:
-    words = [_outcome_label(each, dry_run) for each in results]
-    _print_overview(results, words, map(_revision_cell, wanted))
-    for result in (each for each in results if each.action is not Action.UNCHANGED):
-        _print_layers(result, is_forecast=dry_run or result.action is Action.OUTDATED)
-        rows = [
-            (each.anchor, each.status, f"{output.shown(each.path)}:{each.line}")
-            for each in result.forecast.anchors
-        ]
-        output.print_table(rows, indent="  ")
-    output.print_diagnostics(diagnostics)
-    for change in (c for each in results if dry_run for c in each.forecast.changes):
-        output.print_diff(output.visible(change.diff or f"{change.file} was {change.change}\n"))
-    output.say_outcomes(words, "skill", diagnostics)
-
-
-def _outcome_label(result: Install, dry_run: bool) -> str:
+def _outcome(result: Install, dry_run: bool) -> str:
     is_back = result.is_rollback and result.action is Action.UPGRADED
     word = "rolled back" if is_back else result.action
     return f"would be {word}" if dry_run and result.action is not Action.DROPPED else word
@@ -404,7 +379,10 @@ def uninstall(
     else:
         words = [f"would be {action}" if dry_run else action for action in actions]
         rows = [(r.name, w, output.shown(r.folder)) for r, w in zip(results, words, strict=True)]
-        output.print_table(rows, ("Skill", "Result", "Folder"))
+        if output.lists_all(rows):
+            output.print_table(rows, ("Skill", "Result", "Folder"))
+        else:
+            output.print_names((word, name) for name, word, _ in rows)
         for each in results:
             if kept := [path.relative_to(each.folder).as_posix() for path in each.kept]:
                 output.say(f"Your own files stay in {output.shown(each.folder)}: {some_of(kept)}")
@@ -461,22 +439,66 @@ def _previous_version(result: Install) -> str | None:
     return result.receipt.version if result.receipt and result.receipt.files else None
 
 
-def _print_overview(results: list[Install], words: list[str], cells: Iterable[str]) -> None:
-    """Print a row for each skill, with the word for its result and the cell for its version."""
-    rows = []
-    for result, word, version in zip(results, words, cells, strict=True):
-        name, folder = result.release.name, output.shown(result.skill.folder)
-        word = output.styled(word, _COLOURS.get(result.action))
-        rows.append((name if name.isprintable() else repr(name), word, version, folder))
+def _print_results(
+    results: Sequence[Install],
+    versions: Iterable[str],
+    diagnostics: Sequence[Diagnostic],
+    dry_run: bool,
+) -> None:
+    """Print what needs the user, and count the rest. `versions` has a cell for each result."""
+    changed = [each for each in results if each.action is not Action.UNCHANGED]
+    rows, named = [], []
+    for result, version in zip(results, versions, strict=True):
+        if result.action is Action.UNCHANGED and not output.is_verbose():
+            continue
+        name, word, folder = result.release.name, _outcome(result, dry_run), result.skill.folder
+        name = name if name.isprintable() else repr(name)
+        if result.action in _WAITING or output.lists_all(changed):
+            coloured = output.styled(word, _COLOURS.get(result.action))
+            rows.append((name, coloured, version, output.shown(folder)))
+        else:
+            named.append(
+                (f"{word} in {output.shown(folder.parent)}" if result.plan else word, name)
+            )
     output.print_table(rows, ("Skill", "Result", "Version", "Folder"))
+    with_layers = [each for each in changed if each.plan and each.plan.is_yours]
+    for result in results:
+        is_news = result.action is not Action.UNCHANGED and output.lists_all(with_layers)
+        is_urgent = result.forecast.anchors or (result.plan and installed.needs_user(result.plan))
+        if is_news or is_urgent or output.is_verbose():
+            _print_layers(result, dry_run)
+    counted = set() if output.is_verbose() else _warnings_to_count(results) & set(diagnostics)
+    listed = (each for each in diagnostics if each not in counted)
+    output.print_diagnostics(sorted(listed, key=lambda each: not each.is_error))
+    output.print_names(named)
+    in_order = sorted(results, key=lambda each: list(Action).index(each.action))
+    output.say_outcomes((_outcome(each, dry_run) for each in in_order), "skill", diagnostics)
+    if counted:
+        output.say(f"Add --verbose to see {count(len(counted), 'warning')} about upstream's text.")
 
 
-def _print_layers(result: Install, is_forecast: bool) -> None:
-    """Print how the user's edits and overlays fare, and which files `--force` has saved."""
+def _warnings_to_count(results: Sequence[Install]) -> set[Diagnostic]:
+    """Return the warnings about upstream's text that are no news, or are many and only of form."""
+    old, about_form = set(), set()
+    for result in results:
+        for each in (d for d in result.release.diagnostics if d.severity == "warning"):
+            if result.action is Action.UNCHANGED:
+                old.add(each)
+            elif each.is_about_form:
+                about_form.add(each)
+    return old | about_form if len(about_form) > _MOST_FORM_WARNINGS else old
+
+
+def _print_layers(result: Install, dry_run: bool) -> None:
+    """Print how the user's edits, overlays and anchors fare, and which files `--force` saved."""
     if result.plan and installed.layers_phrase(result.plan):
-        click.echo()
         plan = replace(result.plan, version=result.release.version or "")
-        is_not_taken = is_forecast or result.action is Action.HELD
-        installed.print_plan(plan, "if it is taken" if is_not_taken else None)
+        is_not_taken = dry_run or result.action in _WAITING
+        installed.print_plan(plan, "if you take this version" if is_not_taken else None)
+    anchors = result.forecast.anchors
+    rows = [
+        (each.anchor, each.status, f"{output.shown(each.path)}:{each.line}") for each in anchors
+    ]
+    output.print_table(rows, indent="  ")
     for copy in result.saved:
         output.say(f"Saved the file that was in the way as {output.shown(copy)}")

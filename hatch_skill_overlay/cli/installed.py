@@ -20,7 +20,6 @@ from hatch_skill_overlay.installed.decisions import decision_about
 from hatch_skill_overlay.installed.discover import find_installed
 from hatch_skill_overlay.installed.names import matching, resolve
 from hatch_skill_overlay.installed.places import Places, places_seen_from
-from hatch_skill_overlay.installed.skill import InstalledSkill, Origin
 from hatch_skill_overlay.installed.skill_plan import SkillPlan
 from hatch_skill_overlay.installing import originals_after_upgrade
 
@@ -52,12 +51,6 @@ def say_saved(copies: Iterable[Path]) -> None:
         output.say(f"Saved the file that was changed by hand as {output.shown(copy)}")
 
 
-def explain_origins(skills: Iterable[InstalledSkill]) -> None:
-    """Explain the origin `marketplace`, if a skill has that origin only for lack of a record."""
-    if any(each.origin is Origin.MARKETPLACE and each.version is None for each in skills):
-        output.say("'marketplace' is the default origin, also of a skill that you copied or wrote.")
-
-
 def plan_fields(plan: SkillPlan) -> dict[str, object]:
     """Return the JSON fields for one skill's plan."""
     skill, overlays = plan.skill, plan.overlays
@@ -76,6 +69,7 @@ def plan_fields(plan: SkillPlan) -> dict[str, object]:
         "name": skill.name,
         "qualified_name": skill.qualified_name,
         "origin": skill.origin,
+        "source_name": skill.source_name or None,
         "scope": skill.scope,
         "version": plan.version or skill.version,
         "path": skill.file,
@@ -105,13 +99,20 @@ def layers_phrase(plan: SkillPlan) -> str:
     return ", ".join(part if number == 1 else f"{part} x{number}" for part, number in times.items())
 
 
+def needs_user(plan: SkillPlan) -> bool:
+    """Return whether the user has to decide something, or one of their layers is not in effect."""
+    has_failed_layer = any(status in _STATUS_COLOURS for _, status, _ in _layer_rows(plan))
+    return bool(plan.is_blocked or plan.unsettled or plan.saved or has_failed_layer)
+
+
 def print_plan(plan: SkillPlan, state: str | None = None) -> None:
     """Print a heading for the skill, and a row for each of its layers."""
     skill = plan.skill
     name = output.styled(skill.name_to_type, bold=True)
     change = "back at " if plan.was_rolled_back else "upgraded to " if plan.was_upgraded else ""
     version = f"{change}{plan.version or 'unknown version'}"
-    click.echo(f"{name} ({skill.origin}, {version}): {state or plan.state}")
+    origin = f"from {skill.source_name}, " if skill.source_name else ""
+    click.echo(f"{name} ({origin}{version}): {state or plan.state}")
     rows = [
         (layer, output.styled(status, _STATUS_COLOURS.get(status, "green")), detail)
         for layer, status, detail in _layer_rows(plan)

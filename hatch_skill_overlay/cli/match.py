@@ -29,6 +29,7 @@ from hatch_skill_overlay.lessons.matching import Matcher
 )
 @verdict.library_option
 @options.workspace_option
+@options.verbose_option
 @options.json_option
 @output.reports_problems
 def match(

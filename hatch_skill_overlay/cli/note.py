@@ -49,6 +49,7 @@ class _Outcome:
 @click.option("--verbatim", is_flag=True, help="Keep paths, names and addresses in shared text.")
 @verdict.library_option
 @options.workspace_option
+@options.verbose_option
 @options.json_option
 @output.reports_problems
 def note(

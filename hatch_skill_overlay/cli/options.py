@@ -45,6 +45,13 @@ flag = partial(click.option, is_flag=True)
 repeated = partial(click.option, multiple=True)
 names_argument = click.argument("names", nargs=-1, metavar="[NAME]...")
 json_option = flag("--json", "as_json", help="Print the result as JSON.")
+verbose_option = flag(
+    "--verbose",
+    "-v",
+    expose_value=False,
+    callback=lambda context, _, value: value and context.meta.update({output.VERBOSE: True}),
+    help="List every skill and every warning.",
+)
 yes_option = partial(flag, "--yes", "-y")
 dry_run_option = flag("--dry-run", help="Say what would happen, and write nothing.")
 allow_commands_option = flag(
@@ -93,8 +100,8 @@ registry_option = folder_option(
 
 
 def json_command(function: Callable[..., None]) -> click.Command:
-    """Make the function a command that takes `--json`, and reports problems as diagnostics."""
-    return json_option(click.command(output.reports_problems(function)))
+    """Make the function a command that takes `--json` and `--verbose`, and reports its problems."""
+    return json_option(verbose_option(click.command(output.reports_problems(function))))
 
 
 def is_given(option: str) -> bool:

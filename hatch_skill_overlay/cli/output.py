@@ -5,10 +5,11 @@ from __future__ import annotations
 import functools
 import json
 import os
+import re
 import sys
 import threading
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, ParamSpec
@@ -19,12 +20,17 @@ from hatch_skill_overlay.diagnostics import (
     Diagnostic,
     SkillOverlayError,
     error,
+    grouped,
     has_errors,
     os_error,
     short_path,
+    some_of,
 )
 from hatch_skill_overlay.document.text import count
 
+VERBOSE = "skill-overlay.verbose"
+"""The key under which click's context notes that the user gave `--verbose`."""
+_MOST_ROWS = 5
 _P = ParamSpec("_P")
 _DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 _SEVERITY_COLOURS = {"error": "red", "warning": "yellow", "note": "cyan"}
@@ -33,6 +39,16 @@ _FOLDER_GONE = error(
     "the current folder no longer exists",
     hint="Change to a folder that does, then run this again.",
 )
+
+
+def is_verbose() -> bool:
+    context = click.get_current_context(silent=True)
+    return bool(context and context.meta.get(VERBOSE))
+
+
+def lists_all(items: Sized) -> bool:
+    """Return whether to print a row for each item: they are few, or the user asked for all."""
+    return len(items) <= _MOST_ROWS or is_verbose()
 
 
 def shown(path: Path) -> str:
@@ -69,11 +85,28 @@ def print_exactly(text: str) -> None:
     click.echo(text.encode(errors="surrogateescape"), nl=False)
 
 
+def diagnostic_lines(diagnostics: Iterable[Diagnostic]) -> list[str]:
+    """Return the text of each diagnostic. Repeated warnings are grouped, unless `--verbose`."""
+    listed = diagnostics if is_verbose() else grouped(diagnostics, "Add --verbose")
+    return [each.format(_current_folder()) for each in listed]
+
+
 def print_diagnostics(diagnostics: Iterable[Diagnostic], *, err: bool = True) -> None:
-    for each in diagnostics:
-        label = f"{each.severity}:"
-        coloured = styled(label, _SEVERITY_COLOURS[each.severity], bold=True)
-        click.echo(each.format(_current_folder()).replace(label, coloured, 1), err=err)
+    def coloured(label: re.Match[str]) -> str:
+        return styled(label[0], _SEVERITY_COLOURS[label[1]], bold=True)
+
+    for text in diagnostic_lines(diagnostics):
+        click.echo(re.sub(r"\b(error|warning|note):", coloured, text, count=1), err=err)
+
+
+def print_names(results: Iterable[tuple[str, str]]) -> None:
+    """Print one line for each result, with the first few of the names that have this result."""
+    names = defaultdict(list)
+    for result, name in results:
+        names[result].append(name)
+    for result, listed in names.items():
+        most = len(listed) if is_verbose() else _MOST_ROWS
+        click.echo(f"{result[0].upper()}{result[1:]}: {some_of(listed, most)}")
 
 
 def print_diff(diff: str) -> None:

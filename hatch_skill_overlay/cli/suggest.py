@@ -88,8 +88,11 @@ def _pick_and_install(
         results = install_picks(picks, suggestions) if picks else []
     problems = unique([*suggestions.diagnostics, *(d for r in results for d in r.diagnostics)])
     if results and not is_quiet:
-        click.echo()
-        output.print_table(list(map(_result_table_row, results)), ("Entry", "Result", "Path"))
+        if output.lists_all(results):
+            click.echo()
+            output.print_table(list(map(_result_table_row, results)), ("Entry", "Result", "Path"))
+        else:
+            output.print_names((each.action, each.id) for each in results)
         if all(result.action == "unchanged" for result in results):
             output.say("Every pick is in place already.")
         else:
@@ -109,11 +112,13 @@ def _pick(suggestions: Suggestions, yes: bool) -> list[Choice]:
     can_draw = sys.stdin.isatty() and sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
     if has_new and not yes and can_draw:
         picks = _ask_with_checklist(choices)
-        _print_choices(picks)
         if not picks:
             output.say("Nothing was written.")
         return picks
-    _print_choices(choices)
+    if output.lists_all(choices):
+        _print_choices(choices)
+    elif not yes:
+        _print_choices([choice for choice in choices if not choice.is_installed])
     if yes:
         return [choice for choice in choices if choice.is_checked]
     advice = "Nothing was written. Take these with --yes, or pick among them in a terminal."

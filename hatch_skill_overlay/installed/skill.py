@@ -13,7 +13,7 @@ from hatch_skill_overlay.overlay.layers import Layer
 
 
 class Origin(StrEnum):
-    """The kind of installer that a skill came from."""
+    """The kind of installer that a skill came from. `MARKETPLACE` stands for any other, or none."""
 
     OWN = "own"
     MARKETPLACE = "marketplace"
@@ -106,6 +106,11 @@ class InstalledSkill:
         bare = [self.bare_name] if has_bare_name or ":" not in self.name else []
         in_kit = [f"{self.source.parent.name}-{self.bare_name}"] if self.source else []
         return frozenset([self.name, *bare, *in_kit])
+
+    @property
+    def origin_name(self) -> str:
+        """The name of the skill's source, or else what little is known of where it came from."""
+        return self.source_name or ("unknown" if self.origin is Origin.MARKETPLACE else self.origin)
 
     @property
     def bare_name(self) -> str:
