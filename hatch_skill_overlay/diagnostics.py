@@ -175,10 +175,11 @@ def grouped(diagnostics: Iterable[Diagnostic], how_to_list: str) -> Iterator[Dia
     """Yield the diagnostics, but of many like warnings only the first, with a count of the rest.
 
     Warnings are alike if they have the same id and the same hint. So a warning whose hint names
-    the command for one decision is never left out, and neither is an error.
+    the command for one decision is never left out. Neither is an error, or an overlay's anchor.
     """
     found = list(diagnostics)
-    numbers = Counter((each.id, each.hint) for each in found if each.severity == "warning")
+    warnings = (each for each in found if each.severity == "warning" and not each.anchor_status)
+    numbers = Counter((each.id, each.hint) for each in warnings)
     large = {kind for kind, number in numbers.items() if number > _MOST_REPEATS}
     for each in found:
         kind = (each.id, each.hint)

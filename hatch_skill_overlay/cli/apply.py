@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -19,7 +20,6 @@ from hatch_skill_overlay.installed.arrival import Delivery, deliveries
 from hatch_skill_overlay.installed.decide import Wish
 from hatch_skill_overlay.installed.decisions import Decision
 from hatch_skill_overlay.installed.evidence import HandEdits
-from hatch_skill_overlay.installed.listing import Listing
 from hatch_skill_overlay.installed.places import Places
 from hatch_skill_overlay.installed.skill_plan import SkillPlan, State
 from hatch_skill_overlay.installed.survey import Survey, apply_skills, survey
@@ -33,8 +33,8 @@ _DELIVERY_WORDS = {
     Delivery.FILE: "in the file",
     Delivery.HOOK: "by hook, when the skill is used",
     Delivery.POINTER: "by a pointer in the file",
-    Delivery.NONE: "does not reach it",
-    Delivery.WAITING: "at most as it was last applied",
+    Delivery.NONE: "does not reach this agent",
+    Delivery.WAITING: "not updated until you decide",
 }
 
 
@@ -42,15 +42,15 @@ _DELIVERY_WORDS = {
 @options.names_argument
 @options.dry_run_option
 @flag("--watch", help="Apply again whenever a skill or an overlay changes.")
-@flag("--force", help="Undo new changes by hand, after saving a copy.")
-@flag("--upgraded", help="Take new and unsettled changes for upstream's.")
+@flag("--force", help="Discard changes by hand that are not recorded, after saving a copy.")
+@flag("--upgraded", help="Treat every unexplained change as upstream's, and not as yours.")
 @options.accept_option
-@flag("--hook", help="Run as an agent's start-up hook: quiet, never failing.")
+@flag("--hook", help="Run as an agent's start-up hook, which never asks or fails.")
 @click.option(
     "--host",
     type=click.Choice([agent.host for agent in AGENTS if agent.start_hook]),
     metavar="HOST",
-    help="For --hook: the agent that calls, if not Claude Code.",
+    help="With --hook, the agent that runs it. The default is Claude Code.",
 )
 @options.workspace_option
 def apply(
@@ -67,18 +67,18 @@ def apply(
 ) -> None:
     """Bring your edits and overlays back after an upgrade.
 
-    Run it also after you change an overlay. The default is every installed skill. In a terminal,
-    you are asked about each edit, change, rename or anchor that needs a decision.
+    Also run it after you change an overlay. Without a NAME, it works on every installed skill. In
+    a terminal, it asks you about everything that needs a decision.
     """
     if hook:
         if names or dry_run or watch or force or upgraded or accept or workspace or as_json:
-            raise click.UsageError("--hook goes with no name and no other option but --host.")
+            raise click.UsageError("--hook takes no NAME, and no other option except --host.")
         from hatch_skill_overlay.hooks.session_start import answer_hook
 
         answer_hook(host or CLAUDE)
         return
     if host:
-        raise click.UsageError("--host goes only with --hook. To name an agent's skill: HOST/NAME.")
+        raise click.UsageError("--host needs --hook. To name one agent's skill, write HOST/NAME.")
     options.forbid("--force", "--upgraded")
     options.forbid("--watch", "--dry-run", "--json", "--force", "--upgraded", "--accept")
     options.forbid("--accept", "--dry-run")
@@ -135,22 +135,20 @@ def _print_apply_report(result: Survey, has_names: bool) -> None:
     for plan in (urgent + rest) if has_names or output.lists_all(rest) else urgent:
         installed.print_plan(plan)
     output.print_diagnostics(result.diagnostics)
-    states = [plan.state for plan in result.yours]
-    if not result.plans:
-        if not has_errors(result.diagnostics):
-            output.say(_NO_SKILL)
-    elif not states:
+    numbers = Counter(plan.state for plan in result.yours)
+    tally, failed = output.tally(result.diagnostics), has_errors(result.diagnostics)
+    if numbers[State.PENDING]:
+        output.say(f"Would update {count(numbers[State.PENDING], 'skill')}: {tally}.")
+    elif numbers[State.UPDATED] or (numbers and failed):
+        output.say(f"Updated {count(numbers[State.UPDATED], 'skill')}: {tally}.")
+    elif numbers:
+        but = ", but see the warnings" if without_notes(result.diagnostics) else ""
+        output.say(f"Your changes to {count(numbers.total(), 'skill')} are in place already{but}.")
+    elif result.plans:
         known = "known " if any(plan.unsettled for plan in result.plans) else ""
         output.say(f"No {known}change of yours in {count(len(result.plans), 'installed skill')}.")
-    elif State.PENDING in states:
-        pending = count(states.count(State.PENDING), "skill")
-        output.say(f"Would update {pending}: {output.tally(result.diagnostics)}.")
-    elif not (State.UPDATED in states or has_errors(result.diagnostics)):
-        but = ", but see the warnings" if without_notes(result.diagnostics) else ""
-        output.say(f"Your changes to {count(len(states), 'skill')} are in place already{but}.")
-    else:
-        updated = count(states.count(State.UPDATED), "skill")
-        output.say(f"Updated {updated}: {output.tally(result.diagnostics)}.")
+    elif not failed:
+        output.say(_NO_SKILL)
 
 
 def _apply_on_every_change(names: tuple[str, ...], workspace: Path | None) -> None:
@@ -175,14 +173,15 @@ def status(names: tuple[str, ...], workspace: Path | None, as_json: bool) -> Non
     """List the installed skills, and the state of your changes.
 
     \b
-    untouched  It has no change of yours.
-    current    Everything of yours that applies is in it.
-    pending    'apply' has something to write.
-    blocked    It waits for your decision.
-    changed    It has a change that may be yours or upstream's.
-    unread     It has your changes, and no agent loads it.
+    untouched  You have not changed the skill.
+    current    The skill has all your changes that fit it.
+    pending    The skill waits for you to run 'apply'.
+    blocked    The skill waits for your decision.
+    changed    The skill has a change that may be yours or upstream's.
+    unread     The skill has your changes, but no agent loads it.
 
-    With a NAME, also say which file each agent loads, and how each layer gets there.
+    Of many skills, it lists those that you changed or that need you. With a NAME, it also says
+    which file each agent loads, and how your changes reach that agent.
     """
     from hatch_skill_overlay.installing.packages import outdated_packages
     from hatch_skill_overlay.pins.workspace import check_workspace_wrappers
@@ -205,7 +204,11 @@ def status(names: tuple[str, ...], workspace: Path | None, as_json: bool) -> Non
         fields = {
             "skills": [_skill_fields(plan, places) for plan in result.plans],
             "wrapped": list(map(checked_wrapper_fields, wrapped)),
-            "listings": list(map(_listing_fields, result.arrivals.listings)),
+            "listings": [
+                vars(each)
+                | {"skills": [s._asdict() for s in each.largest], "cut": [s.name for s in each.cut]}
+                for each in result.arrivals.listings
+            ],
         }
         output.print_json(fields | walk.decision_fields(result.decisions), diagnostics)
     else:
@@ -240,21 +243,20 @@ def _print_status(
     elif not has_errors(diagnostics):
         output.say(_NO_SKILL)
     if any(plan.unsettled for plan in plans):
-        output.say("An unsettled change may be yours or upstream's: 'diff NAME' shows it.")
+        output.say("An unsettled change may be yours or upstream's. To see it, run 'diff NAME'.")
     if pending := [plan for plan in plans if plan.state is State.PENDING]:
         output.say(f"Run 'skill-overlay apply' to update {count(len(pending), 'pending skill')}.")
 
 
 def _plans_for_table(plans: Sequence[SkillPlan]) -> Sequence[SkillPlan]:
-    """Return all of a few skills. Of many, return those that need the user or have changes."""
-    if output.lists_all(plans):
-        return plans
-    urgent = list(filter(installed.needs_user, plans))
-    rest = [plan for plan in plans if plan.is_yours and not installed.needs_user(plan)]
-    if not output.lists_all(rest):
-        # An overlay for all skills would fill the table.
-        rest = [plan for plan in rest if plan.state is State.PENDING]
-    return urgent + rest if output.lists_all(rest) else urgent
+    """Return all of a few skills. Of many, return those that need the user or have own changes."""
+
+    def is_worth_a_row(plan: SkillPlan) -> bool:
+        has_overlay = any(not each.is_for_all for each in plan.overlays.every)
+        return bool(installed.needs_user(plan) or plan.edits or plan.grant or has_overlay)
+
+    listed = sorted(filter(is_worth_a_row, plans), key=installed.needs_user, reverse=True)
+    return plans if output.lists_all(plans) else listed
 
 
 def _skill_fields(plan: SkillPlan, places: Places) -> dict[str, object]:
@@ -272,12 +274,6 @@ def _skill_fields(plan: SkillPlan, places: Places) -> dict[str, object]:
         for reach in plan.reaches
     ]
     return {**installed.plan_fields(plan), "agents": agents}
-
-
-def _listing_fields(listing: Listing) -> dict[str, object]:
-    """Return the JSON fields for one agent's list of skills."""
-    skills = [each._asdict() for each in listing.largest]
-    return {**vars(listing), "skills": skills, "cut": [each.name for each in listing.cut]}
 
 
 def _print_agents(plan: SkillPlan, places: Places) -> None:

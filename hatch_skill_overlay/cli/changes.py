@@ -23,8 +23,8 @@ from hatch_skill_overlay.installed.survey import find_record
 
 @options.json_command
 @click.argument("name")
-@flag("--upstream", help="Show what the last upgrade changed instead.")
-@flag("--patch", help="Print your edits alone, for 'git apply' upstream.")
+@flag("--upstream", help="Show what the last upgrade changed, and not your changes.")
+@flag("--patch", help="Print only your edits, as a patch for upstream's repository.")
 @options.workspace_option
 def diff(name: str, upstream: bool, patch: bool, workspace: Path | None, as_json: bool) -> None:
     """Show your changes to an installed skill."""
@@ -42,7 +42,7 @@ def diff(name: str, upstream: bool, patch: bool, workspace: Path | None, as_json
             advice.append("Run 'git apply' in the skill's folder of upstream's repository.")
     elif upstream:
         text = "".join(history.last_upgrade((plan and plan.record) or record))
-        if_empty = f"No upgrade of {name} is on record, which starts with your first change to it."
+        if_empty = f"No upgrade of {name} has been recorded. Records start when you change a skill."
     elif plan:
         text = "".join([*history.your_changes(plan), *history.failed_edits(plan)])
         text += "".join(history.unsettled_changes(plan))
@@ -87,7 +87,7 @@ def log(name: str, workspace: Path | None, as_json: bool) -> None:
 @click.argument("name", required=False)
 @click.argument("edit_id", required=False, metavar="[ID]")
 @flag("--all", "every", help="Put every skill back as it was installed.")
-@flag("--force", help="Undo a change made by hand too, after saving a copy.")
+@flag("--force", help="Also undo changes that were made by hand, after saving a copy.")
 @options.workspace_option
 def revert(
     name: str | None,
@@ -99,8 +99,8 @@ def revert(
 ) -> None:
     """Undo one edit, or go back to the skill as it was installed.
 
-    ID names one edit; 'log' lists them. The ID 'grant' names the grant of an X.yaml. Your
-    overlay files stay.
+    Give an ID from 'log' to undo only that edit. The ID 'grant' removes the limits that an X.yaml
+    has set. Your overlay files are never deleted.
     """
     if every == bool(name):
         raise click.UsageError("Name one skill, or give --all.")
@@ -121,9 +121,9 @@ def _report_reverted(done: Reverted, name: str, edit_id: str | None, as_json: bo
     diagnostics = done.plan.diagnostics if done.plan else ()
     installed.say_saved(done.plan.saved if done.plan else ())
     if done.moved:
-        output.say(f"Its folder is a link again, so its overlay is now {output.shown(done.moved)}")
+        output.say(f"The skill is a link again, so its overlay moved to {output.shown(done.moved)}")
     if as_json:
-        output.print_json(_revert_json_fields(name, done), diagnostics)
+        output.print_json({"name": name, "reverted": [e.id for e in done.edits]}, diagnostics)
     else:
         for entry in done.edits:
             click.echo(f"Reverted {entry.id}: {entry.why}")
@@ -145,26 +145,22 @@ def _report_all_reverted(done: Sequence[Reverted], as_json: bool) -> None:
     diagnostics = unique(found for _, plan in plans for found in plan.diagnostics)
     finished = [(each, plan.skill) for each, plan in plans if not plan.is_blocked]
     if as_json:
-        skills = [_revert_json_fields(skill.name, each) for each, skill in finished]
+        skills = [{"name": s.name, "reverted": [e.id for e in r.edits]} for r, s in finished]
         output.print_json({"skills": skills}, diagnostics)
     else:
         output.print_diagnostics(diagnostics)
         output.print_names(("back as installed", skill.name_to_type) for _, skill in finished)
-        output.say(f"Reverted {count(len(finished), 'skill')}. 'log NAME' still has your changes.")
+        output.say(f"Reverted {count(len(finished), 'skill')}. 'log NAME' still lists your edits.")
     if overlays := some_of({output.shown(path) for each in done for path in each.overlays}, 3):
         output.say(f"Your overlays stay, and the next 'apply' puts them back in: {overlays}")
     if len(finished) < len(plans):
         sys.exit(1)
 
 
-def _revert_json_fields(name: str, done: Reverted) -> dict[str, object]:
-    return {"name": name, "reverted": [entry.id for entry in done.edits]}
-
-
 @options.json_command
 @click.argument("old")
 @click.argument("new")
-@flag("--share-edits", help="Let personal edits go into a workspace's skill.")
+@flag("--share-edits", help="Allow your personal edits to go into a workspace's skill.")
 @options.dry_run_option
 @options.workspace_option
 def move(
@@ -172,7 +168,7 @@ def move(
 ) -> None:
     """Take your edits and overlays to a skill that was renamed.
 
-    OLD need not be installed any more. NEW keeps the changes that it has.
+    The skill OLD does not have to be installed. The skill NEW keeps the changes that it has.
     """
     places = installed.current_places(workspace, to_write=not dry_run)
     done = move_changes(old, new, places, dry_run, share_edits)

@@ -43,22 +43,24 @@ _WITH_GOTO = re.compile(r"code|codium|cursor|windsurf")
 
 @options.json_command
 @click.argument("name", required=False)
-@click.option("--why", default="", metavar="TEXT", help="The reason, for the ledger.")
-@click.option("--file", metavar="PATH", help="The skill's file to change, if not SKILL.md.")
-@click.option("--old", metavar="TEXT", help="The text to replace, which occurs once.")
+@click.option(
+    "--why", default="", metavar="TEXT", help="Your reason for the edit, which 'log' shows."
+)
+@click.option("--file", metavar="PATH", help="Change this file of the skill, and not SKILL.md.")
+@click.option("--old", metavar="TEXT", help="The text to replace. It must occur exactly once.")
 @click.option("--new", metavar="TEXT", help="The text to put in its place.")
-@flag("--capture", help="Record changes by hand; with no NAME, in all skills.")
-@click.option("--change", metavar="ID", help="For --capture: only this change or edit by hand.")
+@flag("--capture", help="Record the changes that you made by hand, in NAME or in all skills.")
+@click.option("--change", metavar="ID", help="With --capture, record only this change.")
 @click.option(
     "--base",
     type=options.TypedPath(exists=True, dir_okay=False, path_type=Path),
-    help="For --capture: the file as it was installed.",
+    help="With --capture, a copy of the file as it was installed.",
 )
 @click.option("--redo", metavar="ID", help="Replace this earlier edit, and take over its reason.")
-@flag("--mine", help="For --redo: put your words at the likeliest place.")
-@flag("--allow-large", help="Go on although more than 50 lines change.")
+@flag("--mine", help="With --redo, put your text at the likeliest place in the new version.")
+@flag("--allow-large", help="Allow an edit that changes more than 50 lines.")
 @flag("--overlay", help="Open the skill's overlay instead, and then apply it.")
-@options.scope_option(help="For --overlay: whose overlay to open.")
+@options.scope_option(help="With --overlay, open your own overlay or the workspace's.")
 @options.workspace_option
 def edit(
     name: str | None,
@@ -79,7 +81,7 @@ def edit(
 ) -> None:
     """Change an installed skill's text, so that it survives upgrades.
 
-    Give --old and --new, --capture, or --redo with --mine. Otherwise your $EDITOR opens.
+    Your $EDITOR opens, unless you give the change with --old and --new, --capture or --mine.
 
     \b
     skill-overlay edit qa --why "We use pnpm" --old "npm ci" --new "pnpm i"
@@ -87,9 +89,9 @@ def edit(
     why = why.strip()
     _check_flags(scope)
     if name is None and (not capture or file or base or redo or change):
-        raise click.UsageError("Name a skill. Only --capture works on all, with --why at most.")
+        raise click.UsageError("Name a skill. To record changes in all skills, use only --capture.")
     if not (why or redo or capture or overlay):
-        raise click.UsageError("No reason, no edit: say why with --why TEXT.")
+        raise click.UsageError("An edit needs a reason. Give one with --why TEXT.")
     places = installed.current_places(workspace, to_write=True)
     find_originals = partial(originals_finder, replace(places, assumes_trust=True))
     if name is None:
@@ -128,7 +130,7 @@ def _check_flags(scope: str) -> None:
     if scope != Layer.PERSONAL:
         options.require("--scope", "--overlay")
     if options.is_given("--old") != options.is_given("--new"):
-        raise click.UsageError("--old and --new go together. To delete text, give --new ''.")
+        raise click.UsageError("Give both --old and --new. To delete text, give --new ''.")
 
 
 def _edit_overlay(name: str, layer: Layer, places: Places, as_json: bool) -> None:

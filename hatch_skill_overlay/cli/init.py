@@ -36,7 +36,7 @@ from hatch_skill_overlay.installed.survey import renew_pointers
 from hatch_skill_overlay.installing.originals import originals_finder
 from hatch_skill_overlay.overlay.layers import Layer
 from hatch_skill_overlay.project.commands import may_run_code
-from hatch_skill_overlay.project.project import Audience, Project
+from hatch_skill_overlay.project.project import Audience
 from hatch_skill_overlay.project.rendering import render_project
 from hatch_skill_overlay.setup import journal
 from hatch_skill_overlay.setup.agent_hooks import hook_offers
@@ -54,10 +54,10 @@ from hatch_skill_overlay.setup.workspace import has_own_skills, project_to_set_u
 def init(catalog: str | None, yes: bool, undo: bool) -> None:
     """Set yourself up, so that upgrades heal by themselves.
 
-    Each change is shown first. With no terminal and no --yes, nothing is written.
+    It adds a hook to your agents that brings your changes back after each upgrade. It shows each
+    change and asks before it writes. Without a terminal, it writes only if you give --yes.
     """
-    if undo and catalog:
-        raise click.UsageError("--undo does not go with --catalog.")
+    options.forbid("--undo", "--catalog")
     places, dialogue = installed.current_places(None, to_write=yes), _Dialogue(yes)
     dialogue.report(places.diagnostics)
     had_hook = has_use_hook(places.home)
@@ -71,7 +71,7 @@ def init(catalog: str | None, yes: bool, undo: bool) -> None:
         output.say("\nNothing was written. To make these changes, add --yes or use a terminal.")
     elif dialogue.has_written:
         rest = ", but see the messages above" if without_notes(dialogue.diagnostics) else ""
-        way_back = "" if undo else " 'skill-overlay init --undo' takes it back."
+        way_back = "" if undo else " To undo this, run 'skill-overlay init --undo'."
         output.say(f"\n{'Undone' if undo else 'Done'}{rest}.{way_back}")
     else:
         output.say("\nNothing was changed.")
@@ -177,7 +177,7 @@ def _print_skills(places: Places) -> None:
         click.echo(found)
         output.print_table(rows, ("Skill", "Origin", "Its overlay goes in"), indent="  ")
     else:
-        click.echo(f"{found}. Add --verbose to list them, with the place for each one's overlay.")
+        click.echo(f"{found}. Add --verbose to list them, and to see where their overlays go.")
 
 
 def _adopt_changes_by_hand(places: Places, dialogue: _Dialogue) -> None:
@@ -199,27 +199,29 @@ def _adopt_changes_by_hand(places: Places, dialogue: _Dialogue) -> None:
         rows.append(("keep", plan.skill.folder, "; ".join(kept)))
     dialogue.offer(SetupOffer("Keep the changes that you made by hand", summary=rows), keep)
 
-    workspaces = {plan.skill.workspace for plan in plans if plan.skill.mark}
-    untrusted = sorted(each for each in workspaces if each and not places.trusts(each))
-    rows = [("trust", each, "the hooks use its skills and overlays") for each in untrusted]
-    offer = SetupOffer("Keep later changes to this workspace's installed skills", summary=rows)
-    dialogue.offer(offer, lambda: dialogue.report(trust(untrusted, places)))
-    _offer_to_run_commands(places.project, places, dialogue)
+    _offer_trust({plan.skill.workspace for plan in plans if plan.skill.mark}, places, dialogue)
     if dialogue.yes or dialogue.has_written:
         for plan in plans:
             if plan not in changed:
                 keep_seen(plan, places)
 
 
-def _offer_to_run_commands(project: Project, places: Places, dialogue: _Dialogue) -> None:
-    """Offer to trust a project whose templates can run programs, and show those programs."""
+def _offer_trust(with_skills: Iterable[Path | None], places: Places, dialogue: _Dialogue) -> None:
+    """Offer to trust the workspaces that have installed skills, or templates that run programs.
+
+    It is one question, since one trust allows both.
+    """
+    untrusted = sorted(each for each in with_skills if each and not places.trusts(each))
+    rows = [("trust", each, "the hooks use its skills and overlays") for each in untrusted]
+    project = places.project
     lines = list(map(shlex.join, project.settings.commands.values()))
     if project.hatch.runs_code and has_own_skills(project):
         lines.append("the code that computes its metadata")
     if lines and not may_run_code(project):
-        rows = [("trust", project.root, f"builds run: {line}") for line in lines]
-        offer = SetupOffer("Let 'build', 'check' and 'show' run this project's code", summary=rows)
-        dialogue.offer(offer, lambda: dialogue.report(trust([project.root], places)))
+        rows += (("trust", project.root, f"builds run: {line}") for line in lines)
+    folders = sorted({folder for _, folder, _ in rows})
+    offer = SetupOffer("Trust this workspace", summary=rows)
+    dialogue.offer(offer, lambda: dialogue.report(trust(folders, places)))
 
 
 def _undo(places: Places, dialogue: _Dialogue) -> None:
@@ -236,4 +238,4 @@ def _undo(places: Places, dialogue: _Dialogue) -> None:
     offer = SetupOffer("Take out what 'init' added", edited, undo.diagnostics, rows)
     dialogue.offer(offer, partial(journal.commit_undo, undo, places.home))
     for workspace in undo.other_workspaces:
-        output.say(f"{output.shown(workspace)} stays set up; to undo that too, run this there.")
+        output.say(f"{output.shown(workspace)} is still set up. Run this command there to undo it.")

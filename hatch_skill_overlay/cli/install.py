@@ -57,13 +57,9 @@ _COLOURS = {
     help=f"The agent to install for: {', '.join(BY_HOST)}. Repeat it for several.",
 )
 @click.option("--as", "new_name", metavar="NAME", help="Install one skill under this name.")
-@flag("--list", "only_list", help="Show what the source has.")
+@flag("--list", "only_list", help="List the source's skills, and install nothing.")
 @options.dry_run_option
-@flag(
-    "--force",
-    help="Replace another source's skill, a bounded skill by a plain one, or files that were "
-    "changed by hand, after saving a copy.",
-)
+@flag("--force", help="Replace the skill or the files that are in the way, after saving a copy.")
 @options.accept_option
 def install(
     source: str | None,
@@ -79,8 +75,8 @@ def install(
 ) -> None:
     """Install skills from git, a Python package, a folder or the lock.
 
-    Give NAMEs to take only some of the source's skills. With no SOURCE, restore what the
-    workspace's skill-overlay.lock and your own say.
+    Give NAMEs to install only some of the source's skills. Without a SOURCE, it installs the skills
+    that are listed in the workspace's skill-overlay.lock and in your personal lock.
 
     \b
     SOURCE is one of:
@@ -124,7 +120,8 @@ def install(
         results = install_wanted(wanted, places, force=force, dry_run=dry_run, hold=hold)
     if accept and not dry_run:
         results = [_accept_proposals(each, places) for each in results]
-    diagnostics = _to_report([*(d for each in results for d in each.diagnostics), *remarks], places)
+    found = (d for each in results for d in each.diagnostics)
+    diagnostics = without_ignored_warnings([*places.diagnostics, *found, *remarks], places)
     skills = [each.skill for each in results if each.plan]
     reached = {host for skill in skills for host in (*skill.hosts, *(w.host for w in skill.ways))}
     limits = wrapped.limits([h for h in hosts if h in reached]) if wrapped and skills else None
@@ -139,11 +136,6 @@ def install(
         if limits:
             _print_limits(limits)
     output.exit_on_errors(diagnostics)
-
-
-def _install_json_fields(result: Install, wanted: Wanted) -> dict[str, object]:
-    state = {"state": State.BLOCKED} if result.action is Action.HELD else {}
-    return {**_result_fields(result), **state, **_lock_fields(wanted.entry)}
 
 
 def _version_cell(result: Install) -> str:
@@ -163,7 +155,7 @@ def _report_limited(plan: SkillPlan, limits: Limits, dry_run: bool, as_json: boo
     output.print_diagnostics(plan.diagnostics)
     _print_limits(limits)
     if plan.grant and not dry_run:
-        output.say(f"To take it out: skill-overlay revert {plan.skill.name_to_type} grant")
+        output.say(f"To remove the limits: skill-overlay revert {plan.skill.name_to_type} grant")
 
 
 def _print_limits(limits: Limits) -> None:
@@ -199,16 +191,12 @@ def _report_offer(offer: Offer, commit: str, as_json: bool) -> None:
 
 @options.json_command
 @options.names_argument
-@options.scope_option(default=None, show_default=False, help="Only the skills of this lock.")
-@flag("--check", help="Only list what is outdated; exit 1 if anything is.")
+@options.scope_option(default=None, show_default=False, help="Update only this scope's skills.")
+@flag("--check", help="Only list the outdated skills, and exit with 1 if there are any.")
 @options.dry_run_option
 @click.option("--to", metavar="REF", help="Move to this branch, tag or commit, and follow it.")
-@flag("--rollback", help="Return to the version before. Needs no network.")
-@flag(
-    "--force",
-    help="Take a version that would be held back, or replace files that were changed by hand, "
-    "after saving a copy.",
-)
+@flag("--rollback", help="Go back to the previous version. This needs no network.")
+@flag("--force", help="Hold nothing back. Files changed by hand are saved, and then replaced.")
 @options.accept_option
 def update(
     names: tuple[str, ...],
@@ -223,9 +211,9 @@ def update(
 ) -> None:
     """Upgrade the locked skills, and put your changes back in.
 
-    A skill is held back if an edit of yours needs a decision, if a section that you remove or
-    replace is lost, or if it gains hooks or tools. In a terminal you are asked. --dry-run shows
-    upstream's changes, and how each edit and anchor would fare.
+    A skill is not upgraded if one of your edits does not fit the new version, if a section that
+    your overlay removes or replaces is gone, or if the skill gains hooks or tools. In a terminal
+    you are asked what to do. --dry-run shows upstream's changes and their effect on yours.
     """
     options.forbid("--rollback", "--check", "--to")
     from hatch_skill_overlay.pins.lint import PinState
@@ -259,7 +247,8 @@ def update(
     elif check:
         results = [replace(e, action=Action.OUTDATED) if e.needs_writing else e for e in results]
     found = [d for each in results for d in (*each.diagnostics, *_widening_warnings(each))]
-    diagnostics = _to_report([*found, *news_notes(wanted, news)], places)
+    found += news_notes(wanted, news)
+    diagnostics = without_ignored_warnings([*places.diagnostics, *found], places)
     if as_json:
         skills = list(map(_update_json_fields, results, wanted, news))
         output.print_json({"skills": skills, **_decisions(results)}, diagnostics)
@@ -349,10 +338,10 @@ def _revision_cell(wanted: Wanted) -> str:
 
 @options.json_command
 @click.argument("names", nargs=-1, required=True, metavar="NAME...")
-@options.scope_option(default=None, show_default=False, help="Needed if both have the skill.")
+@options.scope_option(default=None, show_default=False, help="The scope to remove it from.")
 @options.hosts_option(help="Remove only this agent's copy. Repeat it for several.")
 @options.dry_run_option
-@flag("--force", help="Remove files changed by hand, after saving a copy.")
+@flag("--force", help="Also remove files that were changed by hand, after saving a copy.")
 def uninstall(
     names: tuple[str, ...],
     scope: str | None,
@@ -363,7 +352,7 @@ def uninstall(
 ) -> None:
     """Remove skills that 'install' put there.
 
-    Your overlays, edits and history stay, and return when the skill does.
+    Your overlays, edits and history are kept, and apply again if you reinstall the skill.
     """
     places = installed.current_places(None, to_write=not dry_run)
     layer = Layer(scope) if scope else None
@@ -378,11 +367,8 @@ def uninstall(
         output.print_json({"skills": skills}, diagnostics)
     else:
         words = [f"would be {action}" if dry_run else action for action in actions]
-        rows = [(r.name, w, output.shown(r.folder)) for r, w in zip(results, words, strict=True)]
-        if output.lists_all(rows):
-            output.print_table(rows, ("Skill", "Result", "Folder"))
-        else:
-            output.print_names((word, name) for name, word, _ in rows)
+        pairs = zip(results, words, strict=True)
+        output.print_names((f"{w} ({output.shown(r.folder.parent)})", r.name) for r, w in pairs)
         for each in results:
             if kept := [path.relative_to(each.folder).as_posix() for path in each.kept]:
                 output.say(f"Your own files stay in {output.shown(each.folder)}: {some_of(kept)}")
@@ -390,11 +376,6 @@ def uninstall(
         output.print_diagnostics(diagnostics)
         output.say_outcomes(words, "skill", diagnostics)
     output.exit_on_errors(diagnostics)
-
-
-def _to_report(found: Iterable[Diagnostic], places: Places) -> tuple[Diagnostic, ...]:
-    """Return the settings' diagnostics and the found ones, less the warnings to ignore."""
-    return without_ignored_warnings([*places.diagnostics, *found], places)
 
 
 def _accept_proposals(done: Install, places: Places) -> Install:
@@ -423,6 +404,11 @@ def _result_fields(result: Install) -> dict[str, object]:
         "source": result.release.source,
         "saved": result.saved,
     }
+
+
+def _install_json_fields(result: Install, wanted: Wanted) -> dict[str, object]:
+    state = {"state": State.BLOCKED} if result.action is Action.HELD else {}
+    return {**_result_fields(result), **state, **_lock_fields(wanted.entry)}
 
 
 def _lock_fields(entry: LockEntry) -> dict[str, object]:
@@ -462,10 +448,9 @@ def _print_results(
             )
     output.print_table(rows, ("Skill", "Result", "Version", "Folder"))
     with_layers = [each for each in changed if each.plan and each.plan.is_yours]
-    for result in results:
+    for result in sorted(results, key=_needs_user, reverse=True):
         is_news = result.action is not Action.UNCHANGED and output.lists_all(with_layers)
-        is_urgent = result.forecast.anchors or (result.plan and installed.needs_user(result.plan))
-        if is_news or is_urgent or output.is_verbose():
+        if _needs_user(result) or is_news or output.is_verbose():
             _print_layers(result, dry_run)
     counted = set() if output.is_verbose() else _warnings_to_count(results) & set(diagnostics)
     listed = (each for each in diagnostics if each not in counted)
@@ -477,15 +462,15 @@ def _print_results(
         output.say(f"Add --verbose to see {count(len(counted), 'warning')} about upstream's text.")
 
 
+def _needs_user(result: Install) -> bool:
+    return bool(result.forecast.anchors or (result.plan and installed.needs_user(result.plan)))
+
+
 def _warnings_to_count(results: Sequence[Install]) -> set[Diagnostic]:
     """Return the warnings about upstream's text that are no news, or are many and only of form."""
-    old, about_form = set(), set()
-    for result in results:
-        for each in (d for d in result.release.diagnostics if d.severity == "warning"):
-            if result.action is Action.UNCHANGED:
-                old.add(each)
-            elif each.is_about_form:
-                about_form.add(each)
+    found = [(d, r) for r in results for d in r.release.diagnostics if d.severity == "warning"]
+    old = {each for each, result in found if result.action is Action.UNCHANGED}
+    about_form = {each for each, _ in found if each.is_about_form} - old
     return old | about_form if len(about_form) > _MOST_FORM_WARNINGS else old
 
 

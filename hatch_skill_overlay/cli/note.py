@@ -10,7 +10,7 @@ from pathlib import Path
 
 import click
 
-from hatch_skill_overlay.cli import installed, options, output, verdict
+from hatch_skill_overlay.cli import installed, match, options, output
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error, has_errors, unique
 from hatch_skill_overlay.disk.commit import Change
 from hatch_skill_overlay.disk.paths import absolute_path
@@ -34,24 +34,17 @@ class _Outcome:
     set_aside: Path | None = None
 
 
-@click.command(cls=verdict.NoteCommand)
-@click.argument("text", required=False)
-@verdict.file_option
-@click.option("--skill", metavar="NAME", help="The skill to add to; with '--as new', its name.")
+@match.note_command
+@click.option("--skill", metavar="NAME", help="The skill to add the lesson to, or to create.")
 @click.option("--name", metavar="NAME", help="Write a new skill of this name.")
 @click.option("--description", metavar="TEXT", help="Write a new skill with this description.")
-@options.scope_option(help="Whether the lesson is yours or the team's.")
+@options.scope_option(help="Keep the lesson for yourself, or share it with the workspace.")
 @click.option(
-    "--as", "choice", type=click.Choice(["amendment", "new"]), help="Do this, whatever the verdict."
+    "--as", "choice", type=click.Choice(["amendment", "new"]), help="Add to a skill, or write one."
 )
-@options.yes_option(help="Follow the verdict without asking.")
+@options.yes_option(help="Do what the comparison recommends, without asking.")
 @click.option("--export", "exports", is_flag=True, help="Write AMENDMENT.yaml, to send upstream.")
 @click.option("--verbatim", is_flag=True, help="Keep paths, names and addresses in shared text.")
-@verdict.library_option
-@options.workspace_option
-@options.verbose_option
-@options.json_option
-@output.reports_problems
 def note(
     text: str | None,
     file: str | None,
@@ -69,7 +62,8 @@ def note(
 ) -> None:
     """Record a lesson in the skill that it belongs to, or in a new one.
 
-    It is first compared with your skills, as by 'match'. For TEXT, '-' is standard input.
+    The lesson is first compared with your skills, as 'match' does. Give '-' as TEXT to read
+    standard input.
     """
     if (text is None) == (file is None):
         raise click.UsageError("Give one of TEXT and --file.")
@@ -79,10 +73,10 @@ def note(
             raise click.UsageError(message)
         choice = "new"
     if exports and choice == "new":
-        raise click.UsageError("--export writes an amendment, so it does not go with '--as new'.")
+        raise click.UsageError("--export writes an amendment, so it cannot have '--as new'.")
     if choice == "new" and skill:
         name, skill = skill, None
-    text = verdict.read_note(text, file)
+    text = match.read_note(text, file)
     request = NoteRequest(
         installed.current_places(workspace),
         Layer(scope),
@@ -96,7 +90,7 @@ def note(
     with output.progress("Reading your skills"):
         lesson = recording.compare_note(text, request, skill)
     if not as_json:
-        verdict.print_verdict(lesson.match, lesson.matcher, lesson.target)
+        match.print_verdict(lesson.match, lesson.matcher, lesson.target)
         output.print_diagnostics(lesson.diagnostics)
     try:
         outcome = _ask_and_record(lesson, yes or exports, as_json, workspace)
@@ -186,10 +180,10 @@ def _set_aside(lesson: Lesson, workspace: Path | None) -> _Outcome:
 
 
 def _print_outcome(outcome: _Outcome, lesson: Lesson, as_json: bool) -> None:
-    hide = verdict.secret_hider(lesson.match.note)
+    hide = match.secret_hider(lesson.match.note)
     problems = [replace(each, message=hide(each.message)) for each in outcome.diagnostics]
     if as_json:
-        fields = verdict.json_fields(lesson.match, lesson.matcher)
+        fields = match.verdict_fields(lesson.match, lesson.matcher)
         fields |= {"action": outcome.action, "path": outcome.path, "set_aside": outcome.set_aside}
         output.print_json(fields, unique([*lesson.diagnostics, *problems]))
     else:
@@ -202,7 +196,7 @@ def _print_outcome(outcome: _Outcome, lesson: Lesson, as_json: bool) -> None:
 
 def _print_change_diff(change: Change, lesson: Lesson) -> None:
     if change.needs_writing:
-        name, hide = output.shown(change.path), verdict.secret_hider(lesson.match.note)
+        name, hide = output.shown(change.path), match.secret_hider(lesson.match.note)
         old, new = (hide(to_lf(decode(data or b""))) for data in (change.old, change.new))
         click.echo("\nYou add:")
         output.print_diff(unified_diff(old, new, name, name))
@@ -219,5 +213,9 @@ def _summary(action: str, written: Path, target: LibrarySkill | None, has_error:
         return f"Added to {path}. Mend the error, then run 'skill-overlay apply'."
     if not target.installed:
         return f"Added to {path}. Run 'skill-overlay build' to put it into {target.name}."
-    rebuild = " 'skill-overlay build' puts it into the project's too." if target.source else ""
+    rebuild = (
+        " Run 'skill-overlay build' to put it into the project's skill too."
+        if target.source
+        else ""
+    )
     return f"Added to {path}. It is in effect in {target.name}.{rebuild}"

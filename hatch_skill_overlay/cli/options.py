@@ -57,9 +57,7 @@ dry_run_option = flag("--dry-run", help="Say what would happen, and write nothin
 allow_commands_option = flag(
     "--allow-commands", help="Run the project's commands, even if you do not trust the workspace."
 )
-accept_option = flag(
-    "--accept", help="Take each proposal: an edit whose context upstream has changed."
-)
+accept_option = flag("--accept", help="Accept every proposal for fitting an edit into new text.")
 scope_option = partial(
     click.option,
     "--scope",
@@ -95,7 +93,7 @@ folder_option = partial(
     click.option, type=TypedPath(file_okay=False, path_type=Path), metavar="DIR"
 )
 registry_option = folder_option(
-    "--registry", help="A folder with <vendor>/<name>/[<version>/]SKILL.md, to resolve refs in."
+    "--registry", help="Look up refs in this folder, as VENDOR/NAME/[VERSION/]SKILL.md."
 )
 
 
@@ -114,13 +112,13 @@ def is_given(option: str) -> bool:
 def forbid(option: str, *others: str) -> None:
     """Raise a usage error if the user typed `option` together with one of the others."""
     if is_given(option) and (given := list(filter(is_given, others))):
-        raise click.UsageError(f"{option} does not go with {' or '.join(given)}.")
+        raise click.UsageError(f"{option} cannot be used with {' or '.join(given)}.")
 
 
 def require(option: str, *partners: str) -> None:
     """Raise a usage error if the user typed `option` without any of its partners."""
     if is_given(option) and not any(map(is_given, partners)):
-        raise click.UsageError(f"{option} goes with {' or '.join(partners)}, and not alone.")
+        raise click.UsageError(f"{option} can only be used with {' or '.join(partners)}.")
 
 
 def flags_table(

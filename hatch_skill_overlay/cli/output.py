@@ -37,7 +37,7 @@ _SEVERITY_COLOURS = {"error": "red", "warning": "yellow", "note": "cyan"}
 _FOLDER_GONE = error(
     "file.inaccessible",
     "the current folder no longer exists",
-    hint="Change to a folder that does, then run this again.",
+    hint="Change to a folder that exists, then run this again.",
 )
 
 
@@ -101,9 +101,9 @@ def print_diagnostics(diagnostics: Iterable[Diagnostic], *, err: bool = True) ->
 
 def print_names(results: Iterable[tuple[str, str]]) -> None:
     """Print one line for each result, with the first few of the names that have this result."""
-    names = defaultdict(list)
+    names = defaultdict(set)
     for result, name in results:
-        names[result].append(name)
+        names[result].add(name)
     for result, listed in names.items():
         most = len(listed) if is_verbose() else _MOST_ROWS
         click.echo(f"{result[0].upper()}{result[1:]}: {some_of(listed, most)}")

@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import errno
+import json
+import logging
 import os
 import signal
+import tempfile
 from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
@@ -40,8 +43,8 @@ _THEME = {
 def preview(port: int, installed: bool, allow_commands: bool) -> None:
     """Show the skills with their layers in a browser, live.
 
-    It serves the project's skills, or without any the installed ones, to this computer alone.
-    It needs no mkdocs.yml, and writes nothing into your folders.
+    It shows the project's skills, or the installed skills if the project has none. Only this
+    computer can open the site. It needs no mkdocs.yml, and writes nothing into your folders.
     """
     if not all(map(find_spec, _LIBRARIES)):
         message = "the preview needs the 'mkdocs' extra, which is not installed here"
@@ -61,10 +64,6 @@ def preview(port: int, installed: bool, allow_commands: bool) -> None:
 
 def _serve(port: int, installed: bool, allow_commands: bool) -> None:
     """Serve the skills that are seen from the current folder on loopback, until Ctrl+C."""
-    import json
-    import logging
-    import tempfile
-
     from mkdocs.commands.serve import serve
 
     from hatch_skill_overlay.mkdocs.plugin import ALLOWS_COMMANDS, STARTED_IN, log

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import re
 import sys
-import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -25,15 +24,12 @@ from hatch_skill_overlay.document.text import printable
 from hatch_skill_overlay.installed.places import Places
 from hatch_skill_overlay.installing.repositories import Repositories
 
-_ACTION_COLOURS = {"unchanged": None, "refused": "red"}
-_CHECKLIST_HELP = "arrows move, space ticks, a all, enter confirms, esc cancels"
+_CHECKLIST_HELP = "arrows move, space ticks, a ticks all, enter confirms, esc cancels"
 _KEY_PRESS = re.compile(r"\x1b(?:\[[\d;]*|O)[A-Za-z~]|[\x00\xe0].|.", re.DOTALL)
 # Terminals send the codes that start with Esc, and Windows those that start with 0xe0 or 0x00.
 _KEYS = {
     **dict.fromkeys(("\x1b[A", "\x1bOA", "\xe0H", "\x00H", "k"), "up"),
     **dict.fromkeys(("\x1b[B", "\x1bOB", "\xe0P", "\x00P", "j"), "down"),
-    **dict.fromkeys(("\x1b[5~", "\xe0I", "\x00I"), "page up"),
-    **dict.fromkeys(("\x1b[6~", "\xe0Q", "\x00Q"), "page down"),
     **dict.fromkeys(("\x1b[H", "\x1bOH", "\x1b[1~", "\xe0G", "\x00G"), "home"),
     **dict.fromkeys(("\x1b[F", "\x1bOF", "\x1b[4~", "\xe0O", "\x00O"), "end"),
     **dict.fromkeys(("\r", "\n"), "confirm"),
@@ -42,8 +38,8 @@ _KEYS = {
 
 
 @options.json_command
-@options.catalog_option(help=f"A {MANIFEST_NAMES[0]}, a marketplace, or any source of 'install'.")
-@options.yes_option(help="Take the ticked suggestions without asking.")
+@options.catalog_option(help=f"A {MANIFEST_NAMES[0]}, or any source that 'install' takes.")
+@options.yes_option(help="Install the recommended skills without asking.")
 def suggest(catalog: str | None, yes: bool, as_json: bool) -> None:
     """Pick the skills of a catalog that suit this workspace."""
     places = installed.current_places(None)
@@ -88,11 +84,10 @@ def _pick_and_install(
         results = install_picks(picks, suggestions) if picks else []
     problems = unique([*suggestions.diagnostics, *(d for r in results for d in r.diagnostics)])
     if results and not is_quiet:
-        if output.lists_all(results):
-            click.echo()
-            output.print_table(list(map(_result_table_row, results)), ("Entry", "Result", "Path"))
-        else:
-            output.print_names((each.action, each.id) for each in results)
+        output.print_names(
+            (each.action, each.id + (f" ({output.shown(each.path)})" if each.path else ""))
+            for each in results
+        )
         if all(result.action == "unchanged" for result in results):
             output.say("Every pick is in place already.")
         else:
@@ -121,7 +116,7 @@ def _pick(suggestions: Suggestions, yes: bool) -> list[Choice]:
         _print_choices([choice for choice in choices if not choice.is_installed])
     if yes:
         return [choice for choice in choices if choice.is_checked]
-    advice = "Nothing was written. Take these with --yes, or pick among them in a terminal."
+    advice = "Nothing was written. Add --yes to install these, or pick in a terminal."
     output.say(advice if has_new else "Every suggestion is in place already.")
     return []
 
@@ -144,11 +139,6 @@ def _detail_lines(choice: Choice) -> list[str]:
     if along:
         lines.append(f"Brings: {along}")
     return [f"  {printable(line)}" for line in lines if line]
-
-
-def _result_table_row(result: PickResult) -> tuple[str, ...]:
-    action = output.styled(result.action, _ACTION_COLOURS.get(result.action, "green"))
-    return result.id, action, output.shown(result.path) if result.path else ""
 
 
 def _choice_json_fields(choice: Choice, results: Sequence[PickResult]) -> dict[str, object]:
@@ -176,36 +166,32 @@ class _Checklist:
     """The number of lines to reserve for the details of the choice under the cursor."""
     cursor: int = 0
     first_row: int = 0
-    visible_rows: int = 1
 
     def press(self, key: str) -> None:
         """Move the cursor or change the ticks as this key asks."""
-        total, page = len(self.choices), self.visible_rows
+        total = len(self.choices)
         if key == " ":
             self.ticked ^= {self.cursor}
         elif key == "a":
             self.ticked = set(range(total)) if len(self.ticked) < total else set()
-        back = {"up": 1, "page up": page, "home": total}.get(key, 0)
-        forward = {"down": 1, "page down": page, "end": total}.get(key, 0)
-        self.cursor = min(max(self.cursor - back + forward, 0), total - 1)
+        step = {"up": -1, "down": 1, "home": -total, "end": total}.get(key, 0)
+        self.cursor = min(max(self.cursor + step, 0), total - 1)
 
     def render(self) -> list[str]:
         """Scroll so that the cursor is in view, and return the lines to draw."""
-        columns, lines = os.get_terminal_size(sys.stderr.fileno())
-        width, height, total = columns or 80, lines or 24, len(self.choices)
+        height, total = os.get_terminal_size(sys.stderr.fileno()).lines or 24, len(self.choices)
         detail_rows = self.most_details if height >= self.most_details + 6 else 0
-        rows = self.visible_rows = max(1, min(total, height - detail_rows - 3))
+        rows = max(1, min(total, height - detail_rows - 3))
         self.first_row = min(max(self.first_row, self.cursor - rows + 1), self.cursor, total - rows)
         position = f", at {self.cursor + 1}" if rows < total else ""
         heading = f"Suggestions: {len(self.ticked)} of {total} ticked{position}"
-        screen = [output.styled(_cut_to_width(heading, width), bold=True)]
+        screen = [output.styled(heading, bold=True)]
         for index in range(self.first_row, self.first_row + rows):
             box = f"{'>' if index == self.cursor else ' '} [{'x' if index in self.ticked else ' '}]"
-            line = _cut_to_width(f"{box} {_choice_title(self.choices[index])}", width)
+            line = f"{box} {_choice_title(self.choices[index])}"
             screen.append(output.styled(line, "cyan") if index == self.cursor else line)
         details = _detail_lines(self.choices[self.cursor]) + [""] * detail_rows
-        screen += [_cut_to_width(line, width) for line in details[:detail_rows]]
-        return [*screen, output.styled(_cut_to_width(_CHECKLIST_HELP, width), dim=True)]
+        return [*screen, *details[:detail_rows], output.styled(_CHECKLIST_HELP, dim=True)]
 
 
 def _ask_with_checklist(choices: Sequence[Choice]) -> list[Choice]:
@@ -230,18 +216,9 @@ def _ask_with_checklist(choices: Sequence[Choice]) -> list[Choice]:
             _redraw([], drawn)
 
 
-def _cut_to_width(text: str, width: int) -> str:
-    """Shorten the text, since a line that wraps would upset the count of lines to draw over."""
-    used = 0
-    for index, character in enumerate(text):
-        used += 2 if unicodedata.east_asian_width(character) in "WF" else 1
-        if used >= width:
-            return f"{text[: max(index - 1, 0)]}…"
-    return text
-
-
 def _redraw(lines: Sequence[str], drawn: int) -> int:
     """Replace the last `drawn` lines on standard error, and return the new number of lines."""
     up = f"\x1b[{drawn - 1}A" if drawn > 1 else ""
-    click.echo(f"\r{up}\x1b[J" + "\n".join(lines), nl=False, err=True)
+    # The terminal is told to cut long lines, since a line that wraps would upset the count.
+    click.echo(f"\r{up}\x1b[J\x1b[?7l" + "\n".join(lines) + "\x1b[?7h", nl=False, err=True)
     return len(lines)

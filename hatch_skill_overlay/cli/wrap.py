@@ -27,14 +27,14 @@ _COLOURS = {Readiness.READY: "green", Readiness.NEEDS_INPUT: "yellow", Readiness
 
 @options.json_command
 @click.argument("path", required=False, type=options.TypedPath(path_type=Path))
-@click.option("--ref", metavar="VENDOR/NAME[@VERSION]", help="A registry's or installed skill.")
+@click.option("--ref", metavar="VENDOR/NAME[@VERSION]", help="Name the skill by this ref.")
 @options.registry_option
 @repeated("--scope", "scopes", metavar="SCOPE", help="Grant at most these scopes.")
 @repeated("--tool", "tools", metavar="TOOL", help="Grant at most these tools.")
-@click.option("--intent", default="", help="What you want it to do, or not to do.")
-@click.option("--objective", default="", help="What success looks like. It narrows too.")
-@repeated("--grant", "grants", metavar="SCOPE", help="Add a need that we missed.")
-@repeated("--accept", "accepts", metavar="FINDING", help="Waive a finding that you read.")
+@click.option("--intent", default="", help="What the skill should do, or should not do.")
+@click.option("--objective", default="", help="The result that you want. It limits like --intent.")
+@repeated("--grant", "grants", metavar="SCOPE", help="Grant a scope that wrap did not find.")
+@repeated("--accept", "accepts", metavar="FINDING", help="Accept a finding that you have read.")
 @repeated("--why", "reasons", metavar="TEXT", help="The reason for --grant or --accept.")
 @click.option(
     "--runner",
@@ -42,8 +42,8 @@ _COLOURS = {Readiness.READY: "green", Readiness.NEEDS_INPUT: "yellow", Readiness
     type=click.Choice(["agent", "agent-task"]),
     help="The runner type to record.",
 )
-@flag("--repin", help="Move the pin to the present content.")
-@flag("--reset", help="Drop what was withheld or denied before.")
+@flag("--repin", help="Pin the skill's present content.")
+@flag("--reset", help="Forget the limits that earlier runs have set.")
 @options.dry_run_option
 def wrap(
     path: Path | None,
@@ -61,8 +61,9 @@ def wrap(
 ) -> None:
     """Pin a borrowed skill, and bound what it may do.
 
-    PATH is its SKILL.md, its folder, or the X.yaml that already wraps it. For an installed skill,
-    its name will do. The scopes that wrap finds are advice: it can miss a need, or invent one.
+    It writes an X.yaml with the skill's digest, and the scopes and tools that the skill may use.
+    PATH is a SKILL.md, a skill's folder, an X.yaml, or the name of an installed skill. The scopes
+    that wrap finds are advice: it can miss a need, or invent one.
     """
     options.require("--why", "--grant", "--accept")
     if (grants or accepts) and not (reasons and all(map(printable, reasons))):
@@ -177,4 +178,4 @@ def _print_proposal(proposal: Proposal, objective: str, dry_run: bool) -> None:
         output.say(f"Would write {output.shown(wrapper.path)}")
     else:
         output.say(f"Wrote {output.shown(wrapper.path)}")
-        output.say(f"No agent reads that. To enforce it, run '{wrapper.command('install')}'.")
+        output.say(f"No agent reads that file. To enforce it, run '{wrapper.command('install')}'.")

@@ -119,7 +119,7 @@ def _offer_hooks(agent: Agent, start: StartHook, places: Places) -> SetupOffer:
     events = [start.event, *(USE_EVENTS if agent.host == CLAUDE else ())]
     wanted = [_WantedHook(agent, start, event) for event in events]
     title = f"Bring your changes back whenever {agent.title} starts"
-    title += ", and hand them over as it uses a skill" if agent.host == CLAUDE else ""
+    title += " or uses a skill" if agent.host == CLAUDE else ""
 
     def with_hooks(text: str) -> str:
         text = text if text.strip() else "{}\n"
@@ -141,7 +141,7 @@ def _offer_hooks(agent: Agent, start: StartHook, places: Places) -> SetupOffer:
     settings = _parse_jsonc(as_lf_text(changes[0].new if changes else bytes_or_none(path)))
     remarks = [*switched_off(agent, settings, places), *awaiting_trust(agent, settings, places)]
     if all(map(_is_in_a_cache, our_hooks(settings, start.event).values())):
-        message = "the hook's program lies in a cache, as with uvx, and goes when that is cleaned"
+        message = "the hook's program lies in a cache, such as uvx's, which may be emptied"
         hint = "Install this tool with 'uv tool install' or 'pipx install', and run 'init' again."
         remarks.append(warning("init.hook-idle", message, path, hint=hint))
     return SetupOffer(title, changes, remarks)
@@ -220,13 +220,10 @@ def _require_valid_settings(text: str, path: Path, events: Sequence[str] = ()) -
     try:
         settings = _parse_jsonc(text)
     except json.JSONDecodeError as problem:
-        raise unreadable_error(
-            f"this is not valid JSON: {problem.msg}", path, problem.lineno
-        ) from None
+        reason = f"this is not valid JSON: {problem.msg}"
+        raise unreadable_error(reason, path, problem.lineno) from None
     except (ValueError, RecursionError):
-        raise unreadable_error(
-            "this JSON is too deep, or has too long a number", path, None
-        ) from None
+        raise unreadable_error("this JSON is too deep, or has too long a number", path) from None
 
     def wrong_form(key: str, form: str) -> SkillOverlayError:
         line = text.partition(f'"{key}"')[0].count("\n") + 1

@@ -67,14 +67,11 @@ def propose_rewrite(kind: FileKind, path: Path, rewrite: Callable[[str], str]) -
     if after == before:
         return []
     if link_target(path):
-        raise by_hand_error(
-            "this is a link, and we never write through a link", path, "Edit its target."
-        )
+        reason = "this is a link, and we never write through a link"
+        raise by_hand_error(reason, path, "Make the change in the file that it links to.")
     # Our write is a rename, which would replace a read-only file all the same.
     if before is not None and not path.stat().st_mode & stat.S_IWUSR:
-        raise by_hand_error(
-            "this file is read-only", path, "Make it writable, then run this again."
-        )
+        raise by_hand_error("this file is read-only", path, "Make it writable, and run this again.")
     return [SetupChange(path, before, after, kind=kind)]
 
 
@@ -105,7 +102,7 @@ def by_hand_error(reason: str, path: Path, hint: str) -> SkillOverlayError:
     return SkillOverlayError(warning("init.by-hand", reason, path, hint=hint))
 
 
-def unreadable_error(reason: str, path: Path, line: int | None) -> SkillOverlayError:
+def unreadable_error(reason: str, path: Path, line: int | None = None) -> SkillOverlayError:
     """Return the error for a settings file that cannot be parsed, and so is left unchanged."""
     hint = "The file was left as it is. Mend it, then run this again."
     return SkillOverlayError(error("settings.invalid", reason, path, line, hint))

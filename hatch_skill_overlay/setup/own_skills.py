@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from importlib import metadata
 from pathlib import Path
 
 from hatch_skill_overlay.context.agents import Home
@@ -29,7 +30,7 @@ def offer_own_skills(home: Home) -> SetupOffer:
             text = install.release.files[SKILL_FILE].data.decode()
             purpose = (frontmatter_text(text, "description") or "").partition(". ")[0]
             summary.append(("upgrade" if install.receipt else "add", install.skill.folder, purpose))
-    title = "Install the skills that let your agent drive this tool"
+    title = "Install the skills that let your agent use this tool"
     return SetupOffer(title, diagnostics=_diagnostics_for_init(installs), summary=summary)
 
 
@@ -46,8 +47,6 @@ def _without_workspace(home: Home) -> Places:
 
 
 def _plan_own_skill_installs(places: Places) -> list[Install]:
-    from importlib import metadata
-
     # A wheel holds the skills finished. In a checkout they are rendered from the templates.
     finished = Path(__file__).parent.parent / "skills"
     source = finished if finished.is_dir() else shipped_templates()
@@ -62,7 +61,7 @@ def _plan_own_skill_installs(places: Places) -> list[Install]:
 
 def _diagnostics_for_init(installs: Sequence[Install]) -> list[Diagnostic]:
     """Return the installs' diagnostics, without hints at flags that only `install` has."""
-    hint = "To get ours, rename this skill and run this again."
+    hint = "To get this tool's skill of that name, rename yours and run this again."
     return [
         replace(each, hint=hint) if install.is_taken and each.is_error else each
         for install in installs

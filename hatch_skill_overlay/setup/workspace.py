@@ -11,9 +11,13 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
+from importlib import metadata
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+import tomlkit
+import yaml
 
 from hatch_skill_overlay.context.settings import HOOK_TABLE, PYPROJECT, read_toml
 from hatch_skill_overlay.diagnostics import SkillOverlayError, warning
@@ -34,9 +38,6 @@ from hatch_skill_overlay.setup.offers import (
     propose_rewrite,
     unreadable_error,
 )
-
-if TYPE_CHECKING:
-    import yaml
 
 _SUPPORT_FOLDERS = ("test", "tests", "scripts", "node_modules", "venv")
 _CODE_SUFFIXES = (
@@ -117,12 +118,12 @@ def without_build_hook(text: str, before: str, after: str, path: Path) -> str:
         if table not in old:
             if now.get(table) != new.get(table):
                 break  # A `build-system` that stays needs its `project` too.
-            shorter = _without_block(shorter, _as_toml({table: new[table]}))
+            shorter = _without_block(shorter, tomlkit.dumps({table: new[table]}))
     remaining = _our_requirements(read_toml(path, shorter))
     for requirement in (_our_requirements(new) - _our_requirements(old)) & remaining:
         document = _parse_toml_for_editing(shorter, path)
         document["build-system"]["requires"].remove(requirement)
-        shorter = _as_toml(document)
+        shorter = tomlkit.dumps(document)
     return shorter
 
 
@@ -197,7 +198,7 @@ def _offer_build_hook(root: Path) -> SetupOffer:
     changes = propose_rewrite(FileKind.HATCH, path, lambda text: _with_build_hook(text, path, ours))
     warnings = []
     if ours and "file:" in ours and any(ours.encode() in (each.new or b"") for each in changes):
-        message = "the requirement is a path on this computer, since we were installed from there"
+        message = "the new requirement is a path on this computer, since this tool came from there"
         hint = f"Before others build this, make it '{DISTRIBUTION} @ git+URL'."
         warnings.append(warning("init.by-hand", message, path, hint=hint))
     return SetupOffer("Build these skills with Hatch", changes, warnings)
@@ -205,8 +206,6 @@ def _offer_build_hook(root: Path) -> SetupOffer:
 
 def _requirement_by_url() -> str | None:
     """Return `NAME @ URL` for the URL that this package was installed from, if that is known."""
-    from importlib import metadata
-
     try:
         origin = json.loads(metadata.distribution(DISTRIBUTION).read_text("direct_url.json") or "")
         url = origin["url"]
@@ -233,19 +232,19 @@ def _with_build_hook(text: str, path: Path, requirement: str | None) -> str:
         reason = "this file overrides the build settings in pyproject.toml"
         raise by_hand_error(reason, hatch_toml, hint.replace("[tool.hatch.", "["))
     if not (requirement or _our_requirements(settings)):
-        raise by_hand_error("we cannot tell which URL we were installed from", path, hint)
+        raise by_hand_error("the URL that this tool was installed from is unknown", path, hint)
     if "build-system" not in settings:
         system = {"requires": ["hatchling", requirement], "build-backend": _BACKEND}
-        text = _with_block(text, _as_toml({"build-system": system}))
+        text = _with_block(text, tomlkit.dumps({"build-system": system}))
     elif not isinstance(_get_setting(settings, "build-system.requires"), list):
         raise by_hand_error("build-system.requires is not a list", path, hint)
     elif not _our_requirements(settings):
         document = _parse_toml_for_editing(text, path)
         document["build-system"]["requires"].append(requirement)
-        text = _as_toml(document)
+        text = tomlkit.dumps(document)
     if "project" not in settings:
         project = {"name": valid_name_from(path.parent.name), "version": "0.1.0"}
-        text = _with_block(text, _as_toml({"project": project}))
+        text = _with_block(text, tomlkit.dumps({"project": project}))
     text = _with_block(text, f"[{HOOK_TABLE}]\n")
     with suppress(ValueError):
         parse_toml(text)
@@ -287,18 +286,10 @@ def _get_setting(settings: object, dotted_key: str) -> Any:
 
 
 def _parse_toml_for_editing(text: str, path: Path) -> Any:
-    import tomlkit
-
     try:
         return tomlkit.parse(text)
     except tomlkit.exceptions.TOMLKitError as problem:
-        raise unreadable_error(f"this TOML cannot be edited: {problem}", path, None) from None
-
-
-def _as_toml(document: Mapping[str, Any]) -> str:
-    import tomlkit
-
-    return tomlkit.dumps(document)
+        raise unreadable_error(f"this TOML cannot be edited: {problem}", path) from None
 
 
 def _with_block(text: str, block: str) -> str:
@@ -333,13 +324,11 @@ def _offer_plugin(root: Path) -> SetupOffer:
         message = "the preview needs the 'mkdocs' extra, which is not installed here"
         hint = "Install hatch-skill-overlay[mkdocs] wherever this site is built, CI included."
         warnings.append(warning("init.by-hand", message, changes[0].path, hint=hint))
-    return SetupOffer("Preview them in MkDocs", changes, warnings)
+    return SetupOffer("Preview these skills in MkDocs", changes, warnings)
 
 
 def _with_plugin(text: str, path: Path) -> str:
     """Add our plugin to MkDocs' settings. Raise unless the result reads back as it should."""
-    import yaml
-
     names = _mkdocs_plugin_names(text, path)
     if _PLUGIN in names:
         return text
@@ -366,8 +355,6 @@ def _has_plugins(text: str, names: list[str], path: Path) -> bool:
 
 
 def _mkdocs_plugin_names(text: str, path: Path) -> list[str]:
-    import yaml
-
     plugins = _parse_mkdocs(text, path).get("plugins")
     if isinstance(plugins, yaml.MappingNode):
         nodes = [key for key, _ in plugins.value]
@@ -384,8 +371,6 @@ def _mkdocs_plugin_names(text: str, path: Path) -> list[str]:
 
 def _parse_mkdocs(text: str, path: Path) -> dict[str, yaml.Node]:
     """Return the top-level settings as nodes and not values, so that no `!!python` tag is run."""
-    import yaml
-
     try:
         top = parse_yaml(text, path).node
     except SkillOverlayError as problem:
