@@ -36,7 +36,7 @@ from hatch_skill_overlay.installed.survey import renew_pointers
 from hatch_skill_overlay.installing.originals import originals_finder
 from hatch_skill_overlay.overlay.layers import Layer
 from hatch_skill_overlay.project.commands import may_run_code
-from hatch_skill_overlay.project.project import Audience, Project
+from hatch_skill_overlay.project.project import Audience
 from hatch_skill_overlay.project.rendering import render_project
 from hatch_skill_overlay.setup import journal
 from hatch_skill_overlay.setup.agent_hooks import hook_offers
@@ -49,14 +49,15 @@ from hatch_skill_overlay.setup.workspace import has_own_skills, project_to_set_u
 @options.catalog_option(help="Suggest skills from this catalog, as 'suggest' does.")
 @options.yes_option(help="Make every change without asking.")
 @flag("--undo", help="Take out what 'init' added.")
+@options.verbose_option
 @output.reports_problems
 def init(catalog: str | None, yes: bool, undo: bool) -> None:
     """Set yourself up, so that upgrades heal by themselves.
 
-    Each change is shown first. With no terminal and no --yes, nothing is written.
+    It adds a hook to your agents that brings your changes back after each upgrade. It shows each
+    change and asks before it writes. Without a terminal, it writes only if you give --yes.
     """
-    if undo and catalog:
-        raise click.UsageError("--undo does not go with --catalog.")
+    options.forbid("--undo", "--catalog")
     places, dialogue = installed.current_places(None, to_write=yes), _Dialogue(yes)
     dialogue.report(places.diagnostics)
     had_hook = has_use_hook(places.home)
@@ -70,7 +71,7 @@ def init(catalog: str | None, yes: bool, undo: bool) -> None:
         output.say("\nNothing was written. To make these changes, add --yes or use a terminal.")
     elif dialogue.has_written:
         rest = ", but see the messages above" if without_notes(dialogue.diagnostics) else ""
-        way_back = "" if undo else " 'skill-overlay init --undo' takes it back."
+        way_back = "" if undo else " To undo this, run 'skill-overlay init --undo'."
         output.say(f"\n{'Undone' if undo else 'Done'}{rest}.{way_back}")
     else:
         output.say("\nNothing was changed.")
@@ -97,11 +98,7 @@ class _Dialogue:
         """Show the offer, and call `carry_out` if the user accepts it."""
         has_work = offer.changes or offer.summary
         if has_work:
-            click.echo(f"\n{output.styled(offer.title, bold=True)}")
-        rows = [(action, output.shown(path), purpose) for action, path, purpose in offer.summary]
-        output.print_table(rows, indent="  ")
-        for change in offer.changes:
-            output.print_diff(change.diff(output.shown(change.path)))
+            _print_offer(offer, is_brief=self.yes and not output.is_verbose())
         self.report(offer.diagnostics)
         if has_work and (self.yes or self._confirm(offer.title)):
             try:
@@ -115,6 +112,23 @@ class _Dialogue:
             return click.confirm(f"{title}?", default=True, err=True)
         self.could_not_ask = True
         return False
+
+
+def _print_offer(offer: SetupOffer, is_brief: bool) -> None:
+    """Print what the offer changes. A user who will not be asked gets file names, and no diffs."""
+    title = output.styled(offer.title, bold=True)
+    rows = [(action, output.shown(path), purpose) for action, path, purpose in offer.summary]
+    if is_brief:
+        files = ", ".join(output.shown(change.path) for change in offer.changes)
+        click.echo(f"{title}: {files}" if files else title)
+    else:
+        click.echo(f"\n{title}")
+    if is_brief and not (output.lists_all(rows) or any(purpose for *_, purpose in rows)):
+        output.print_names((action, path) for action, path, _ in rows)
+    else:
+        output.print_table(rows, indent="  ")
+    for change in () if is_brief else offer.changes:
+        output.print_diff(change.diff(output.shown(change.path)))
 
 
 def _set_up(places: Places, catalog: str | None, dialogue: _Dialogue) -> None:
@@ -147,20 +161,23 @@ def _set_up(places: Places, catalog: str | None, dialogue: _Dialogue) -> None:
 
 
 def _print_skills(places: Places) -> None:
-    rows, skills = [], find_installed(places)
-    for skill in skills:
+    rows = []
+    for skill in find_installed(places):
         overlay = find_overlays(skill, places).inside
         path = overlay.path if overlay else safest_place(skill, places, skill.scope)
-        rows.append((skill.name_to_type, skill.origin.value, output.shown(path)))
+        rows.append((skill.name_to_type, skill.origin_name, output.shown(path)))
     project = project_to_set_up(places)
     if project and has_own_skills(project):
         for own in render_project(project, Audience.OTHERS).skills:
             paths = project.lookup.candidates(Layer.WORKSPACE, [own.name], own.folder)
             path = next(filter(Path.is_file, paths), paths[0])
             rows.append((own.name, "this project", output.shown(path)))
-    click.echo(output.styled(f"Found {count(len(rows), 'skill')}", bold=True))
-    output.print_table(rows, ("Skill", "Origin", "Its overlay goes in"), indent="  ")
-    installed.explain_origins(skills)
+    found = output.styled(f"Found {count(len(rows), 'skill')}", bold=True)
+    if output.lists_all(rows):
+        click.echo(found)
+        output.print_table(rows, ("Skill", "Origin", "Its overlay goes in"), indent="  ")
+    else:
+        click.echo(f"{found}. Add --verbose to list them, and to see where their overlays go.")
 
 
 def _adopt_changes_by_hand(places: Places, dialogue: _Dialogue) -> None:
@@ -182,27 +199,29 @@ def _adopt_changes_by_hand(places: Places, dialogue: _Dialogue) -> None:
         rows.append(("keep", plan.skill.folder, "; ".join(kept)))
     dialogue.offer(SetupOffer("Keep the changes that you made by hand", summary=rows), keep)
 
-    workspaces = {plan.skill.workspace for plan in plans if plan.skill.mark}
-    untrusted = sorted(each for each in workspaces if each and not places.trusts(each))
-    rows = [("trust", each, "the hooks use its skills and overlays") for each in untrusted]
-    offer = SetupOffer("Keep later changes to this workspace's installed skills", summary=rows)
-    dialogue.offer(offer, lambda: dialogue.report(trust(untrusted, places)))
-    _offer_to_run_commands(places.project, places, dialogue)
+    _offer_trust({plan.skill.workspace for plan in plans if plan.skill.mark}, places, dialogue)
     if dialogue.yes or dialogue.has_written:
         for plan in plans:
             if plan not in changed:
                 keep_seen(plan, places)
 
 
-def _offer_to_run_commands(project: Project, places: Places, dialogue: _Dialogue) -> None:
-    """Offer to trust a project whose templates can run programs, and show those programs."""
+def _offer_trust(with_skills: Iterable[Path | None], places: Places, dialogue: _Dialogue) -> None:
+    """Offer to trust the workspaces that have installed skills, or templates that run programs.
+
+    It is one question, since one trust allows both.
+    """
+    untrusted = sorted(each for each in with_skills if each and not places.trusts(each))
+    rows = [("trust", each, "the hooks use its skills and overlays") for each in untrusted]
+    project = places.project
     lines = list(map(shlex.join, project.settings.commands.values()))
     if project.hatch.runs_code and has_own_skills(project):
         lines.append("the code that computes its metadata")
     if lines and not may_run_code(project):
-        rows = [("trust", project.root, f"builds run: {line}") for line in lines]
-        offer = SetupOffer("Let 'build', 'check' and 'show' run this project's code", summary=rows)
-        dialogue.offer(offer, lambda: dialogue.report(trust([project.root], places)))
+        rows += (("trust", project.root, f"builds run: {line}") for line in lines)
+    folders = sorted({folder for _, folder, _ in rows})
+    offer = SetupOffer("Trust this workspace", summary=rows)
+    dialogue.offer(offer, lambda: dialogue.report(trust(folders, places)))
 
 
 def _undo(places: Places, dialogue: _Dialogue) -> None:
@@ -219,4 +238,4 @@ def _undo(places: Places, dialogue: _Dialogue) -> None:
     offer = SetupOffer("Take out what 'init' added", edited, undo.diagnostics, rows)
     dialogue.offer(offer, partial(journal.commit_undo, undo, places.home))
     for workspace in undo.other_workspaces:
-        output.say(f"{output.shown(workspace)} stays set up; to undo that too, run this there.")
+        output.say(f"{output.shown(workspace)} is still set up. Run this command there to undo it.")

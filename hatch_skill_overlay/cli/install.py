@@ -38,9 +38,11 @@ from hatch_skill_overlay.pins.workspace import check_workspace_wrappers
 if TYPE_CHECKING:
     from hatch_skill_overlay.pins.grant import Limits
 
+_MOST_FORM_WARNINGS = 2
+_WAITING = (Action.OUTDATED, Action.HELD, Action.DROPPED)
 _COLOURS = {
     **dict.fromkeys((Action.INSTALLED, Action.UPGRADED), "green"),
-    **dict.fromkeys((Action.OUTDATED, Action.HELD, Action.DROPPED), "yellow"),
+    **dict.fromkeys(_WAITING, "yellow"),
     Action.REFUSED: "red",
 }
 
@@ -55,13 +57,9 @@ _COLOURS = {
     help=f"The agent to install for: {', '.join(BY_HOST)}. Repeat it for several.",
 )
 @click.option("--as", "new_name", metavar="NAME", help="Install one skill under this name.")
-@flag("--list", "only_list", help="Show what the source has.")
+@flag("--list", "only_list", help="List the source's skills, and install nothing.")
 @options.dry_run_option
-@flag(
-    "--force",
-    help="Replace another source's skill, a bounded skill by a plain one, or files that were "
-    "changed by hand, after saving a copy.",
-)
+@flag("--force", help="Replace the skill or the files that are in the way, after saving a copy.")
 @options.accept_option
 def install(
     source: str | None,
@@ -77,8 +75,8 @@ def install(
 ) -> None:
     """Install skills from git, a Python package, a folder or the lock.
 
-    Give NAMEs to take only some of the source's skills. With no SOURCE, restore what the
-    workspace's skill-overlay.lock and your own say.
+    Give NAMEs to install only some of the source's skills. Without a SOURCE, it installs the skills
+    that are listed in the workspace's skill-overlay.lock and in your personal lock.
 
     \b
     SOURCE is one of:
@@ -122,7 +120,8 @@ def install(
         results = install_wanted(wanted, places, force=force, dry_run=dry_run, hold=hold)
     if accept and not dry_run:
         results = [_accept_proposals(each, places) for each in results]
-    diagnostics = _to_report([*(d for each in results for d in each.diagnostics), *remarks], places)
+    found = (d for each in results for d in each.diagnostics)
+    diagnostics = without_ignored_warnings([*places.diagnostics, *found, *remarks], places)
     skills = [each.skill for each in results if each.plan]
     reached = {host for skill in skills for host in (*skill.hosts, *(w.host for w in skill.ways))}
     limits = wrapped.limits([h for h in hosts if h in reached]) if wrapped and skills else None
@@ -130,30 +129,13 @@ def install(
         fields = {"skills": list(map(_install_json_fields, results, wanted)), **_decisions(results)}
         output.print_json(fields | (vars(limits) if limits else {}), diagnostics)
     else:
-        _print_installed(results, wanted, diagnostics, dry_run)
+        _print_results(results, map(_version_cell, results), diagnostics, dry_run)
+        new_locks = {w.lock.file for w in wanted if w.lock.workspace and not w.lock.entries}
+        for file in map(output.shown, filter(Path.is_file, sorted(new_locks))):
+            output.say(f"Commit {file}, so that 'skill-overlay install' works in every clone.")
         if limits:
             _print_limits(limits)
     output.exit_on_errors(diagnostics)
-
-
-def _install_json_fields(result: Install, wanted: Wanted) -> dict[str, object]:
-    state = {"state": State.BLOCKED} if result.action is Action.HELD else {}
-    return {**_result_fields(result), **state, **_lock_fields(wanted.entry)}
-
-
-def _print_installed(
-    results: list[Install], wanted: list[Wanted], diagnostics: Sequence[Diagnostic], dry_run: bool
-) -> None:
-    would = "would be " if dry_run else ""
-    _print_overview(results, [would + each.action for each in results], map(_version_cell, results))
-    for result in results:
-        _print_layers(result, is_forecast=False)
-    output.print_diagnostics(diagnostics)
-    actions = sorted((each.action for each in results), key=list(Action).index)
-    output.say_outcomes([would + each for each in actions], "skill", diagnostics)
-    new_locks = {each.lock.file for each in wanted if each.lock.workspace and not each.lock.entries}
-    for file in map(output.shown, filter(Path.is_file, sorted(new_locks))):
-        output.say(f"Commit {file}: 'skill-overlay install' restores a clone from it.")
 
 
 def _version_cell(result: Install) -> str:
@@ -173,7 +155,7 @@ def _report_limited(plan: SkillPlan, limits: Limits, dry_run: bool, as_json: boo
     output.print_diagnostics(plan.diagnostics)
     _print_limits(limits)
     if plan.grant and not dry_run:
-        output.say(f"To take it out: skill-overlay revert {plan.skill.name_to_type} grant")
+        output.say(f"To remove the limits: skill-overlay revert {plan.skill.name_to_type} grant")
 
 
 def _print_limits(limits: Limits) -> None:
@@ -209,16 +191,12 @@ def _report_offer(offer: Offer, commit: str, as_json: bool) -> None:
 
 @options.json_command
 @options.names_argument
-@options.scope_option(default=None, show_default=False, help="Only the skills of this lock.")
-@flag("--check", help="Only list what is outdated; exit 1 if anything is.")
+@options.scope_option(default=None, show_default=False, help="Update only this scope's skills.")
+@flag("--check", help="Only list the outdated skills, and exit with 1 if there are any.")
 @options.dry_run_option
 @click.option("--to", metavar="REF", help="Move to this branch, tag or commit, and follow it.")
-@flag("--rollback", help="Return to the version before. Needs no network.")
-@flag(
-    "--force",
-    help="Take a version that would be held back, or replace files that were changed by hand, "
-    "after saving a copy.",
-)
+@flag("--rollback", help="Go back to the previous version. This needs no network.")
+@flag("--force", help="Hold nothing back. Files changed by hand are saved, and then replaced.")
 @options.accept_option
 def update(
     names: tuple[str, ...],
@@ -233,9 +211,9 @@ def update(
 ) -> None:
     """Upgrade the locked skills, and put your changes back in.
 
-    A skill is held back if an edit of yours needs a decision, if a section that you remove or
-    replace is lost, or if it gains hooks or tools. In a terminal you are asked. --dry-run shows
-    upstream's changes, and how each edit and anchor would fare.
+    A skill is not upgraded if one of your edits does not fit the new version, if a section that
+    your overlay removes or replaces is gone, or if the skill gains hooks or tools. In a terminal
+    you are asked what to do. --dry-run shows upstream's changes and their effect on yours.
     """
     options.forbid("--rollback", "--check", "--to")
     from hatch_skill_overlay.pins.lint import PinState
@@ -269,12 +247,16 @@ def update(
     elif check:
         results = [replace(e, action=Action.OUTDATED) if e.needs_writing else e for e in results]
     found = [d for each in results for d in (*each.diagnostics, *_widening_warnings(each))]
-    diagnostics = _to_report([*found, *news_notes(wanted, news)], places)
+    found += news_notes(wanted, news)
+    diagnostics = without_ignored_warnings([*places.diagnostics, *found], places)
     if as_json:
         skills = list(map(_update_json_fields, results, wanted, news))
         output.print_json({"skills": skills, **_decisions(results)}, diagnostics)
     else:
-        _print_updated(results, wanted, diagnostics, dry_run and not check)
+        is_forecast = dry_run and not check
+        for change in (c for each in results if is_forecast for c in each.forecast.changes):
+            output.print_diff(output.visible(change.diff or f"{change.file} was {change.change}\n"))
+        _print_results(results, map(_revision_cell, wanted), diagnostics, is_forecast)
     if has_errors(diagnostics) or any(each.action is Action.OUTDATED for each in results):
         sys.exit(1)
 
@@ -342,25 +324,7 @@ def _update_json_fields(result: Install, wanted: Wanted, news: News) -> dict[str
     }
 
 
-def _print_updated(
-    results: list[Install], wanted: list[Wanted], diagnostics: Sequence[Diagnostic], dry_run: bool
-) -> None:
-    words = [_outcome_label(each, dry_run) for each in results]
-    _print_overview(results, words, map(_revision_cell, wanted))
-    for result in (each for each in results if each.action is not Action.UNCHANGED):
-        _print_layers(result, is_forecast=dry_run or result.action is Action.OUTDATED)
-        rows = [
-            (each.anchor, each.status, f"{output.shown(each.path)}:{each.line}")
-            for each in result.forecast.anchors
-        ]
-        output.print_table(rows, indent="  ")
-    output.print_diagnostics(diagnostics)
-    for change in (c for each in results if dry_run for c in each.forecast.changes):
-        output.print_diff(output.visible(change.diff or f"{change.file} was {change.change}\n"))
-    output.say_outcomes(words, "skill", diagnostics)
-
-
-def _outcome_label(result: Install, dry_run: bool) -> str:
+def _outcome(result: Install, dry_run: bool) -> str:
     is_back = result.is_rollback and result.action is Action.UPGRADED
     word = "rolled back" if is_back else result.action
     return f"would be {word}" if dry_run and result.action is not Action.DROPPED else word
@@ -374,10 +338,10 @@ def _revision_cell(wanted: Wanted) -> str:
 
 @options.json_command
 @click.argument("names", nargs=-1, required=True, metavar="NAME...")
-@options.scope_option(default=None, show_default=False, help="Needed if both have the skill.")
+@options.scope_option(default=None, show_default=False, help="The scope to remove it from.")
 @options.hosts_option(help="Remove only this agent's copy. Repeat it for several.")
 @options.dry_run_option
-@flag("--force", help="Remove files changed by hand, after saving a copy.")
+@flag("--force", help="Also remove files that were changed by hand, after saving a copy.")
 def uninstall(
     names: tuple[str, ...],
     scope: str | None,
@@ -388,7 +352,7 @@ def uninstall(
 ) -> None:
     """Remove skills that 'install' put there.
 
-    Your overlays, edits and history stay, and return when the skill does.
+    Your overlays, edits and history are kept, and apply again if you reinstall the skill.
     """
     places = installed.current_places(None, to_write=not dry_run)
     layer = Layer(scope) if scope else None
@@ -403,8 +367,8 @@ def uninstall(
         output.print_json({"skills": skills}, diagnostics)
     else:
         words = [f"would be {action}" if dry_run else action for action in actions]
-        rows = [(r.name, w, output.shown(r.folder)) for r, w in zip(results, words, strict=True)]
-        output.print_table(rows, ("Skill", "Result", "Folder"))
+        pairs = zip(results, words, strict=True)
+        output.print_names((f"{w} ({output.shown(r.folder.parent)})", r.name) for r, w in pairs)
         for each in results:
             if kept := [path.relative_to(each.folder).as_posix() for path in each.kept]:
                 output.say(f"Your own files stay in {output.shown(each.folder)}: {some_of(kept)}")
@@ -412,11 +376,6 @@ def uninstall(
         output.print_diagnostics(diagnostics)
         output.say_outcomes(words, "skill", diagnostics)
     output.exit_on_errors(diagnostics)
-
-
-def _to_report(found: Iterable[Diagnostic], places: Places) -> tuple[Diagnostic, ...]:
-    """Return the settings' diagnostics and the found ones, less the warnings to ignore."""
-    return without_ignored_warnings([*places.diagnostics, *found], places)
 
 
 def _accept_proposals(done: Install, places: Places) -> Install:
@@ -447,6 +406,11 @@ def _result_fields(result: Install) -> dict[str, object]:
     }
 
 
+def _install_json_fields(result: Install, wanted: Wanted) -> dict[str, object]:
+    state = {"state": State.BLOCKED} if result.action is Action.HELD else {}
+    return {**_result_fields(result), **state, **_lock_fields(wanted.entry)}
+
+
 def _lock_fields(entry: LockEntry) -> dict[str, object]:
     """Return a lock entry's ref, commit and digest as JSON fields."""
     return {"ref": entry.ref or None, "commit": entry.commit or None, "digest": entry.digest}
@@ -461,22 +425,65 @@ def _previous_version(result: Install) -> str | None:
     return result.receipt.version if result.receipt and result.receipt.files else None
 
 
-def _print_overview(results: list[Install], words: list[str], cells: Iterable[str]) -> None:
-    """Print a row for each skill, with the word for its result and the cell for its version."""
-    rows = []
-    for result, word, version in zip(results, words, cells, strict=True):
-        name, folder = result.release.name, output.shown(result.skill.folder)
-        word = output.styled(word, _COLOURS.get(result.action))
-        rows.append((name if name.isprintable() else repr(name), word, version, folder))
+def _print_results(
+    results: Sequence[Install],
+    versions: Iterable[str],
+    diagnostics: Sequence[Diagnostic],
+    dry_run: bool,
+) -> None:
+    """Print what needs the user, and count the rest. `versions` has a cell for each result."""
+    changed = [each for each in results if each.action is not Action.UNCHANGED]
+    rows, named = [], []
+    for result, version in zip(results, versions, strict=True):
+        if result.action is Action.UNCHANGED and not output.is_verbose():
+            continue
+        name, word, folder = result.release.name, _outcome(result, dry_run), result.skill.folder
+        name = name if name.isprintable() else repr(name)
+        if result.action in _WAITING or output.lists_all(changed):
+            coloured = output.styled(word, _COLOURS.get(result.action))
+            rows.append((name, coloured, version, output.shown(folder)))
+        else:
+            named.append(
+                (f"{word} in {output.shown(folder.parent)}" if result.plan else word, name)
+            )
     output.print_table(rows, ("Skill", "Result", "Version", "Folder"))
+    with_layers = [each for each in changed if each.plan and each.plan.is_yours]
+    for result in sorted(results, key=_needs_user, reverse=True):
+        is_news = result.action is not Action.UNCHANGED and output.lists_all(with_layers)
+        if _needs_user(result) or is_news or output.is_verbose():
+            _print_layers(result, dry_run)
+    counted = set() if output.is_verbose() else _warnings_to_count(results) & set(diagnostics)
+    listed = (each for each in diagnostics if each not in counted)
+    output.print_diagnostics(sorted(listed, key=lambda each: not each.is_error))
+    output.print_names(named)
+    in_order = sorted(results, key=lambda each: list(Action).index(each.action))
+    output.say_outcomes((_outcome(each, dry_run) for each in in_order), "skill", diagnostics)
+    if counted:
+        output.say(f"Add --verbose to see {count(len(counted), 'warning')} about upstream's text.")
 
 
-def _print_layers(result: Install, is_forecast: bool) -> None:
-    """Print how the user's edits and overlays fare, and which files `--force` has saved."""
+def _needs_user(result: Install) -> bool:
+    return bool(result.forecast.anchors or (result.plan and installed.needs_user(result.plan)))
+
+
+def _warnings_to_count(results: Sequence[Install]) -> set[Diagnostic]:
+    """Return the warnings about upstream's text that are no news, or are many and only of form."""
+    found = [(d, r) for r in results for d in r.release.diagnostics if d.severity == "warning"]
+    old = {each for each, result in found if result.action is Action.UNCHANGED}
+    about_form = {each for each, _ in found if each.is_about_form} - old
+    return old | about_form if len(about_form) > _MOST_FORM_WARNINGS else old
+
+
+def _print_layers(result: Install, dry_run: bool) -> None:
+    """Print how the user's edits, overlays and anchors fare, and which files `--force` saved."""
     if result.plan and installed.layers_phrase(result.plan):
-        click.echo()
         plan = replace(result.plan, version=result.release.version or "")
-        is_not_taken = is_forecast or result.action is Action.HELD
-        installed.print_plan(plan, "if it is taken" if is_not_taken else None)
+        is_not_taken = dry_run or result.action in _WAITING
+        installed.print_plan(plan, "if you take this version" if is_not_taken else None)
+    anchors = result.forecast.anchors
+    rows = [
+        (each.anchor, each.status, f"{output.shown(each.path)}:{each.line}") for each in anchors
+    ]
+    output.print_table(rows, indent="  ")
     for copy in result.saved:
         output.say(f"Saved the file that was in the way as {output.shown(copy)}")
