@@ -1,6 +1,7 @@
 """Skills to time: about 50 KB each, of real prose with code fences, with includes and conditions.
 
 The sections are drawn from the Markdown files below `BENCHMARK_PROSE`, or else from our own manual.
+Each template gets ordinary warnings: it is too long, and it has a broken link.
 """
 
 import os
@@ -47,6 +48,8 @@ def skill_text(name: str, size: int = SIZE, *, as_template: bool = False) -> str
             )
         if as_template and number % 20 == 0:
             pieces.append('{% include "checklist.md" %}\n')
+    if as_template:
+        pieces.append("\n## More\n\nRead [the reference](references/more.md).\n")
     return "".join(pieces)
 
 

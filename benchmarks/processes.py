@@ -19,6 +19,8 @@ _UNSET = ("SKILL_OVERLAY_", "XDG_", "CLAUDE_", "PYTHONDONTWRITEBYTECODE")
 class Cost(NamedTuple):
     seconds: float
     megabytes: float
+    cpu_seconds: float
+    """The time on the processor, with that of the child processes that the command waited for."""
 
 
 def run(command: list[str], folder: Path, home: Path, stdin: str = "", **variables: str) -> Cost:
@@ -39,7 +41,8 @@ def run(command: list[str], folder: Path, home: Path, stdin: str = "", **variabl
         if process.returncode:
             output.seek(0)
             sys.exit(f"{command} failed:\n{output.read().decode()[-2000:]}")
-    return Cost(seconds, usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e6 / 1024))
+    megabytes = usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e6 / 1024)
+    return Cost(seconds, megabytes, usage.ru_utime + usage.ru_stime)
 
 
 def judged(value: float, target: float) -> str:

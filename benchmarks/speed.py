@@ -1,29 +1,32 @@
-"""Time the hooks and four kinds of build, each in turns with its baseline.
+"""Time builds, `--help` and the hooks, each in turns with its baseline. Targets are for CPU time.
 
 python benchmarks/speed.py [WORDS]     # only the rows that have these words
+
+`BENCHMARK_ROUNDS` sets the number of runs of which each time is the median.
 """
 
 import json
+import os
 import shutil
 import statistics
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from pathlib import Path
 
 from generated import make_home, make_project, skill_text, write
-from processes import PYTHON, TOOL, judged, run
+from processes import PYTHON, TOOL, Cost, judged, run
 
 SKILLS, MANY = 60, 600
-ROUNDS = 21
+ROUNDS = int(os.environ.get("BENCHMARK_ROUNDS", "21"))
 PLAIN_JINJA = str(Path(__file__).with_name("plain_jinja.py").resolve())
 OVERLAY = ".claude/skills/skill-0/SKILL.local.md"
 _TICK_SECONDS = 0.05
 """Nobody runs a command this soon after a change, and such a run would remember nothing."""
 
-Timed = Callable[[], float]
+Timed = Callable[[], Cost]
 Row = tuple[str, Timed, Timed, float]
 
 
@@ -32,58 +35,69 @@ def builds(scratch: Path) -> Iterator[Row]:
     make_project(project, SKILLS)
     make_project(fresh, SKILLS, overlays=False)
     home.mkdir()
+    preamble = (project / "templates/preamble.md").read_text(encoding="utf-8")
 
-    def timed(*command: str, folder: Path = project) -> float:
+    def timed(*command: str, folder: Path = project) -> Cost:
         time.sleep(_TICK_SECONDS)
-        return run(list(command), folder, home).seconds
+        return run(list(command), folder, home)
 
-    def cold(*command: str) -> float:
-        for folder in (project / "build", project / "plain", home / ".cache"):
+    def cold() -> Cost:
+        for folder in (project / "build", home / ".cache"):
             shutil.rmtree(folder, ignore_errors=True)
-        return timed(*command)
+        return timed(TOOL, "build")
 
-    def after_a_change(folder: Path) -> float:
+    def after_a_change(folder: Path) -> Cost:
         write(folder / OVERLAY, f"Ticket {time.time_ns()}\n")
         return timed(TOOL, "build", folder=folder)
 
-    def first_overlay() -> float:
+    def after_a_partial_changed() -> Cost:
+        write(project / "templates/preamble.md", f"{preamble}\nRelease {time.time_ns()}.\n")
+        return timed(TOOL, "build")
+
+    def plain_loop() -> Cost:
+        shutil.rmtree(project / "plain", ignore_errors=True)
+        return timed(PYTHON, PLAIN_JINJA)
+
+    def first_overlay() -> Cost:
         shutil.rmtree(fresh / ".claude", ignore_errors=True)
         timed(TOOL, "build", folder=fresh)
         return after_a_change(fresh)
 
     bare = partial(timed, PYTHON, "-c", "pass")
+    yield "`build` from cold, against a plain Jinja loop", cold, plain_loop, 1.2
+    yield "`build`, a shared partial changed, against it", after_a_partial_changed, plain_loop, 0.7
+    yield "`build`, one overlay changed", partial(after_a_change, project), bare, 9
+    yield "`build`, the workspace's first overlay", first_overlay, bare, 9
     yield "`build`, nothing changed", partial(timed, TOOL, "build"), bare, 7
-    yield "`build`, one overlay changed", partial(after_a_change, project), bare, 7
-    yield "`build`, the workspace's first overlay", first_overlay, bare, 7
-    yield "`build` from cold", partial(cold, TOOL, "build"), partial(cold, PYTHON, PLAIN_JINJA), 1.2
+    yield "`--help`", partial(timed, TOOL, "--help"), bare, 10
 
 
 def hooks(scratch: Path) -> Iterator[Row]:
     workspace = scratch / "workspace"
     write(workspace / OVERLAY, "Use staging.\n")
 
-    def timed(*command: str, count: int = SKILLS, event: str = "") -> float:
+    def timed(*command: str, count: int = SKILLS, event: str = "") -> Cost:
         if not (home := scratch / f"home-{count}").exists():
             make_home(home, count)
             run([TOOL, "init", "--yes"], workspace, home)
             run([TOOL, "apply"], workspace, home)
         time.sleep(_TICK_SECONDS)
-        return run(list(command), workspace, home, event).seconds
+        return run(list(command), workspace, home, event)
 
-    def after_an_upgrade(count: int) -> float:
+    def after_an_upgrade(count: int) -> Cost:
         start(count=count)
         text = f"{skill_text('skill-2')}Release {time.time_ns()}.\n"
         path = write(scratch / f"home-{count}/.claude/skills/skill-2/SKILL.md", text)
-        seconds = start(count=count)
+        cost = start(count=count)
         if "Be brief." not in path.read_text(encoding="utf-8"):
             sys.exit("The hook did not heal the skill.")
-        return seconds
+        return cost
 
-    def use(name: str) -> float:
+    def use(name: str) -> Cost:
         event = json.dumps({"command_name": name, "cwd": str(workspace)})
         return timed(TOOL, "show", "--hook", event=event)
 
-    def use_after_a_change() -> float:
+    def use_after_a_change() -> Cost:
         write(workspace / OVERLAY, f"Ticket {time.time_ns()}\n")
         return use("skill-0")
 
@@ -115,13 +129,19 @@ def compare(work: str, ours: Timed, base: Timed, target: float) -> None:
     for _ in range(2):
         ours()
     rounds = [(ours(), base()) for _ in range(ROUNDS)]
-    mine, other = (statistics.median(times) for times in zip(*rounds, strict=True))
-    times, ratio = f"{mine * 1000:.0f} ms | {other * 1000:.0f} ms", mine / other
-    print(f"| {work} | {times} | {ratio:.2f} | {target}, {judged(ratio, target)} |", flush=True)
+    clock, _ = _medians((mine.seconds, other.seconds) for mine, other in rounds)
+    cpu, ratio = _medians((mine.cpu_seconds, other.cpu_seconds) for mine, other in rounds)
+    print(f"| {work} | {clock} | {cpu} | {target}, {judged(ratio, target)} |", flush=True)
+
+
+def _medians(rounds: Iterable[tuple[float, float]]) -> tuple[str, float]:
+    """Return the table's cells for our times and the baseline's, and the ratio of the medians."""
+    mine, other = map(statistics.median, zip(*rounds, strict=True))
+    return f"{mine * 1000:.0f} ms / {other * 1000:.0f} ms | {mine / other:.2f}", mine / other
 
 
 def main(words: str = "") -> None:
-    print("| Work | Time | Against | Ratio | Target |\n|---|---|---|---|---|")
+    print("| Work | Clock | Ratio | CPU time | Ratio | Target |\n|---|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as scratch:
         for row in (*builds(Path(scratch)), *hooks(Path(scratch))):
             if words in row[0]:
