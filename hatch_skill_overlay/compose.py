@@ -35,7 +35,7 @@ from hatch_skill_overlay.document.validate import (
     check_invisible,
 )
 from hatch_skill_overlay.overlay.anchors import Earlier, Others, files_named_in
-from hatch_skill_overlay.overlay.layers import Layer, Line
+from hatch_skill_overlay.overlay.layers import Layer
 from hatch_skill_overlay.overlay.parse import Overlay, OverlayFile
 from hatch_skill_overlay.overlay.place import Merged, apply_overlays
 from hatch_skill_overlay.overlay.precedence import Effect, files_of
@@ -176,7 +176,7 @@ class Composed:
         for found in check_body(self._lines):
             if found.line is None:
                 yield found
-            elif (origin := self._origins[found.line - 1]).layer is Layer.BASE:
+            elif (origin := self.merged.line(found.line)).layer is Layer.BASE:
                 yield replace(found, line=origin.number)
 
     def check_frontmatter(self, folder_name: str, host: Host) -> Iterator[Diagnostic]:
@@ -189,7 +189,7 @@ class Composed:
             if effect := self.keys.get(key):
                 yield replace(found, path=effect.overlay.path, line=effect.line)
             elif self.keys and found.line:
-                origin = self._origins[found.line - 1]
+                origin = self.merged.line(found.line)
                 yield replace(found, path=origin.path, line=origin.number)
             else:
                 yield found
@@ -197,10 +197,6 @@ class Composed:
     @cached_property
     def _lines(self) -> list[str]:
         return self.merged.lines
-
-    @cached_property
-    def _origins(self) -> list[Line]:
-        return list(self.merged.blame())
 
 
 def _replay_edits(

@@ -8,20 +8,34 @@ from importlib import import_module
 
 import click
 
+# The summaries stand here, so that `--help` imports no command.
 COMMANDS = {
-    "Write skills": ("new", "build", "check", "show", "preview"),
-    "Make a skill yours": (
-        "note",
-        "match",
-        "edit",
-        "apply",
-        "status",
-        "diff",
-        "log",
-        "revert",
-        "move",
-    ),
-    "Adopt": ("init", "install", "update", "uninstall", "suggest", "wrap"),
+    "Write skills": {
+        "new": "Start a skill, or turn a SKILL.md into a template.",
+        "build": "Render the project's skills with their overlays.",
+        "check": "Validate skills, overlays, pins and runx graphs.",
+        "show": "Print a skill as the agent will read it.",
+        "preview": "Show the skills with their layers in a browser, live.",
+    },
+    "Make a skill yours": {
+        "note": "Record a lesson in the skill that it belongs to, or in a new one.",
+        "match": "Tell whether your skills already say something.",
+        "edit": "Change an installed skill's text, so that it survives upgrades.",
+        "apply": "Bring your edits and overlays back after an upgrade.",
+        "status": "List the installed skills, and the state of your changes.",
+        "diff": "Show your changes to an installed skill.",
+        "log": "Print the history of your changes to an installed skill.",
+        "revert": "Undo one edit, or go back to the skill as it was installed.",
+        "move": "Take your edits and overlays to a skill that was renamed.",
+    },
+    "Adopt": {
+        "init": "Set yourself up, so that upgrades heal by themselves.",
+        "install": "Install skills from git, a Python package, a folder or the lock.",
+        "update": "Upgrade the locked skills, and put your changes back in.",
+        "uninstall": "Remove skills that 'install' put there.",
+        "suggest": "Pick the skills of a catalog that suit this workspace.",
+        "wrap": "Pin a borrowed skill, and bound what it may do.",
+    },
 }
 # Every other command is in the module of its own name.
 _MODULES = {
@@ -88,12 +102,9 @@ class _LazyCommandGroup(click.Group):
             raise
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        for title, names in COMMANDS.items():
-            commands = {name: self.get_command(ctx, name) for name in names}
+        for title, summaries in COMMANDS.items():
             with formatter.section(title):
-                formatter.write_dl(
-                    [(name, each.get_short_help_str(68)) for name, each in commands.items() if each]
-                )
+                formatter.write_dl(list(summaries.items()))
 
 
 @click.group(

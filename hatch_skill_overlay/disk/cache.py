@@ -1,8 +1,7 @@
 """Note which files a run reads, and cache results for as long as those files are unchanged.
 
 Watchers use the same notes. The cache lies in the user's own cache folder, so it cannot arrive with
-a clone. It holds JSON and never code. An entry that is missing, damaged or in doubt is worked out
-again.
+a clone. An entry that is missing, damaged or in doubt is worked out again.
 
 Every start of an agent runs this module, so it imports only `json` and the modules that Python has
 loaded anyway.
@@ -31,7 +30,7 @@ UNUSED_SECONDS = 30 * 24 * 3600
 _LIBRARIES = ("jinja2", "yaml")
 _MOST_FILES, _MOST_BYTES = 2000, 128 * 2**20
 
-_recalled_code: set[str] = set()
+_recalled_code: dict[bytes, dict[str, State]] = {}
 """The code files behind the entries that this run recalled. New entries may depend on them."""
 
 HOOK_ARGUMENTS = ["apply", "--hook"]
@@ -79,24 +78,30 @@ def load_cached(key: object) -> Any:
             checksum, _, content = file.read().partition(b"\n")
         if int(checksum) != zlib.crc32(content):
             return None
-        full_key, code, value = json.loads(content)
+        full_key, code, value = content.rsplit(b"\n", 2)
+        is_valid = full_key == ascii(key).encode() and _is_this_code(code)
+        return json.loads(value) if is_valid else None
     except (OSError, ValueError):
         return None
-    if full_key != ascii(key) or not are_unchanged(code):
-        return None
-    _recalled_code.update(code)
-    return value
+
+
+def _is_this_code(code: bytes) -> bool:
+    """Return whether an entry's code files are unchanged. Each list of them is checked once."""
+    if code not in _recalled_code and are_unchanged(states := json.loads(code)):
+        _recalled_code[code] = states
+    return code in _recalled_code
 
 
 def store_cached(entries: Iterable[tuple[object, object]]) -> None:
     """Cache each value under its key."""
     if not os.path.isdir(home_folder()):
         return
-    code = json.dumps({path: state_of(path) for path in _code_files() | _recalled_code})
+    files = sorted(_code_files().union(*_recalled_code.values()))
+    code = json.dumps({path: state_of(path) for path in files})
     has_grown = False
     for key, value in entries:
         has_grown |= not os.path.exists(_entry_path(key))
-        content = f"[{json.dumps(ascii(key))}, {code}, {json.dumps(value)}]".encode()
+        content = f"{key!a}\n{code}\n{json.dumps(value)}".encode()
         write_cache_file(_entry_path(key), b"%d\n%b" % (zlib.crc32(content), content))
     if has_grown:
         _prune()

@@ -11,7 +11,7 @@ import posixpath
 import re
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from enum import Enum, auto
 from itertools import accumulate
 from typing import NamedTuple
@@ -39,8 +39,10 @@ _LINK = r"""
     | ^[ ]{0,3}\[[^\]^][^\]]*\]:[ \t]*(?:<([^<>\n]+)>|(\S+))(?=\s*$|\s+["'(])
     | <(?:a|img)\b[^<>]*?\s(?:href|src)=["']([^"'\n]+)["']
     """
-_LINK_SIGNS = (r"\](?:\(|: *)(?!https?:|#)\S", r"href=.(?!https?:|#)", r"src=.(?!https?:)")
-"""A text that matches none of these has no relative link. Three searches are quicker than one."""
+_LINK_SIGNS = (r"\][(:][^\S\r\n]*(?!https?:|#)\S", r"href=.(?!https?:|#)", r"src=.(?!https?:)")
+"""A line that matches none of these has no relative link. Three searches are quicker than one."""
+_OPENERS = ("```", "~~~", "<!--")
+"""Only a fence or a comment affects how the lines of later blocks are read."""
 _NO_FILE = r"^(?:[A-Za-z][\w+.-]*:|[#/~?@]|www\.)|[${}<>*|\[\]]|%[sd]|\.\.\.|…"
 """The pattern of a URL, an absolute path, or a path that somebody is to fill in."""
 
@@ -89,6 +91,33 @@ def outline(lines: Sequence[str], body_start: int = 0) -> Outline:
     return Outline(kinds, scanner.headings, None if scanner.containers else scanner.unclosed)
 
 
+def kinds_near(lines: Sequence[str], signs: Iterable[str]) -> Sequence[LineKind]:
+    """Classify the blocks in which one of the patterns `signs` matches, as `outline` would.
+
+    The blocks that cannot affect those are skipped, and their lines count as blank.
+    """
+    text, index = "".join(lines), body_start(lines)
+    kinds = [LineKind.FRONTMATTER] * index + [LineKind.BLANK] * (len(lines) - index)
+    if not (places := [found.start() for sign in signs for found in re.finditer(sign, text)]):
+        return kinds
+    above = text[: max(places)]
+    places += (found.start() for opener in _OPENERS for found in re.finditer(opener, above))
+    scanner, ends = _Scanner(lines), list(accumulate(map(len, lines)))
+
+    def starts_block(index: int) -> bool:
+        """Return whether no paragraph, list or quote from above goes on in this line."""
+        return lines[index][0] not in " \t\r\n" and not lines[index - 1].strip(" \t\r\n")
+
+    for wanted in (bisect_right(ends, place) for place in sorted(places)):
+        index = next(filter(starts_block, range(wanted, index, -1)), index)
+        while index < len(lines) and (
+            index <= wanted or scanner.unclosed or not starts_block(index)
+        ):
+            kinds[index] = scanner.read(index)
+            index += 1
+    return kinds
+
+
 def heading_level(line: str, below: str) -> int:
     """Return the level of the heading on this line, or 0. `below` is the next line.
 
@@ -109,10 +138,9 @@ def find_in_prose(
     paragraph = range(0)
     offsets: list[int] = []
     edges: list[int] = []
-    for index, line in enumerate(lines):
-        if kinds[index] not in (LineKind.TEXT, LineKind.MORE_TEXT):
-            continue
-        for match in pattern.finditer(line):
+    prose = (LineKind.TEXT, LineKind.MORE_TEXT)
+    for index in [index for index, kind in enumerate(kinds) if kind in prose]:
+        for match in pattern.finditer(lines[index]):
             if index not in paragraph:
                 paragraph = _paragraph_around(index, kinds)
                 own_lines = lines[paragraph.start : paragraph.stop]
@@ -274,7 +302,7 @@ def relative_links(text: str, file: str) -> Iterator[Link]:
     if not any(re.search(sign, text) for sign in _LINK_SIGNS):
         return
     lines = split_lines(text)
-    kinds = outline(lines, body_start(lines)).kinds
+    kinds = kinds_near(lines, _LINK_SIGNS)
     for index, match in find_in_prose(re.compile(_LINK, re.VERBOSE), lines, kinds):
         href = next(filter(None, match.groups()))
         if not re.search(_NO_FILE, href):

@@ -18,9 +18,8 @@ from hatch_skill_overlay.document.frontmatter import (
     Flaw,
     Frontmatter,
     Host,
-    body_start,
 )
-from hatch_skill_overlay.document.markdown import LineKind, find_in_prose, outline
+from hatch_skill_overlay.document.markdown import LineKind, find_in_prose, kinds_near, outline
 from hatch_skill_overlay.document.names import MAX_NAME, NAME_RULE, is_valid_name, valid_name_from
 from hatch_skill_overlay.document.text import count, line_at, split_lines
 
@@ -116,13 +115,11 @@ def check_body(lines: Sequence[str]) -> Iterator[Diagnostic]:
 
 def check_leftovers(lines: Sequence[str], in_overlay: bool = False) -> Iterator[Diagnostic]:
     """Report conflict markers, placeholders and variables that were left in the text."""
+    signs = ("<<<<<<<", ">>>>>>>", "<<USER_OVERLAY>>", r"\{[{%]")
     text = "".join(lines)
-    suspects = ("<<<<<<<", ">>>>>>>", "<<USER_OVERLAY>>")
-    has_opener = "{{" in text or "{%" in text
-    has_braces = has_opener and (PLACEHOLDER.search(text) or _TEMPLATE_SYNTAX.search(text))
-    if not has_braces and not any(suspect in text for suspect in suspects):
+    if not any(re.search(sign, text) for sign in signs):
         return
-    kinds = outline(lines, body_start(lines)).kinds
+    kinds = kinds_near(lines, signs)
     yield from _check_conflict_markers(lines, kinds)
     for found in _check_leftover_placeholders(lines, kinds):
         message = "a placeholder in an overlay is not filled; the agent reads it as it is"

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import os
+from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
+from functools import cached_property
+from itertools import accumulate
 from pathlib import Path
 from typing import NamedTuple
 
@@ -92,6 +95,17 @@ class LayeredText:
         for span in self.spans:
             for offset, text in enumerate(span.lines):
                 yield Line(text, span.layer, span.path, span.first and span.first + offset)
+
+    def line(self, number: int) -> Line:
+        """Return the line of this number, with its origin."""
+        span = self.spans[position := bisect_left(self._line_counts, number)]
+        offset = number - 1 - (self._line_counts[position - 1] if position else 0)
+        return Line(span.lines[offset], span.layer, span.path, span.first and span.first + offset)
+
+    @cached_property
+    def _line_counts(self) -> list[int]:
+        """The number of lines up to the end of each span."""
+        return list(accumulate(len(span.lines) for span in self.spans))
 
 
 def split_spans(spans: Sequence[Span], index: int) -> tuple[list[Span], list[Span]]:

@@ -6,7 +6,7 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import groupby
+from itertools import groupby, pairwise
 from typing import NamedTuple
 
 from hatch_skill_overlay.diagnostics import Diagnostic, unique
@@ -16,7 +16,7 @@ from hatch_skill_overlay.document.markdown import Heading, LineKind
 from hatch_skill_overlay.document.text import line_end, to_lf
 from hatch_skill_overlay.overlay.anchors import Earlier, Located, Others, Sections, locate_for
 from hatch_skill_overlay.overlay.layers import Layer, LayeredText, Span, split_spans
-from hatch_skill_overlay.overlay.parse import Anchor, NumberedLine, Overlay, Section
+from hatch_skill_overlay.overlay.parse import Anchor, Overlay, Section
 from hatch_skill_overlay.overlay.precedence import (
     Effect,
     OverlayLog,
@@ -262,7 +262,7 @@ def _marked_block(overlay: Overlay, sections: Sequence[Section], end: str) -> It
     starts = {section.line for section in sections[1:]}
     yield _tool_line(comments.begin(overlay.layer), end)
     previous = ""
-    for first, run in _consecutive_runs(lines):
+    for first, run in _consecutive_runs(*zip(*lines, strict=True)):
         if first in starts and previous.strip():
             yield _tool_line("", end)
         yield Span.of((line[:-1] + end for line in run), overlay.layer, overlay.path, first)
@@ -293,20 +293,16 @@ def _insert(
 
 def _base_spans(base: SlottedText, start: int, stop: int) -> Iterator[Span]:
     """Return the base's lines from `start` to `stop`, as spans with their original numbers."""
-    numbered = zip(base.numbers[start:stop], base.lines[start:stop], strict=True)
-    return (Span.of(run, Layer.BASE, None, first) for first, run in _consecutive_runs(numbered))
+    runs = _consecutive_runs(base.numbers[start:stop], base.lines[start:stop])
+    return (Span.of(run, Layer.BASE, None, first) for first, run in runs)
 
 
-def _consecutive_runs(lines: Iterable[NumberedLine]) -> list[tuple[int, list[str]]]:
+def _consecutive_runs(
+    numbers: Sequence[int], lines: Sequence[str]
+) -> list[tuple[int, Sequence[str]]]:
     """Group lines whose numbers follow each other, and give each group's first number."""
-    runs: list[tuple[int, list[str]]] = []
-    expected = 0
-    for number, text in lines:
-        if number != expected:
-            runs.append((number, []))
-        runs[-1][1].append(text)
-        expected = number + 1
-    return runs
+    gaps = [i for i, (above, own) in enumerate(pairwise(numbers), 1) if own != above + 1]
+    return [(numbers[i], lines[i:stop]) for i, stop in pairwise([0, *gaps, len(lines)]) if lines]
 
 
 def _with_last_line_ended(spans: list[Span], end: str) -> list[Span]:

@@ -16,7 +16,13 @@ from pathlib import Path
 from hatch_skill_overlay.diagnostics import Diagnostic, error
 from hatch_skill_overlay.document import comments
 from hatch_skill_overlay.document.frontmatter import body_start
-from hatch_skill_overlay.document.markdown import LineKind, Outline, find_in_prose, outline
+from hatch_skill_overlay.document.markdown import (
+    LineKind,
+    Outline,
+    find_in_prose,
+    kinds_near,
+    outline,
+)
 from hatch_skill_overlay.document.text import line_end, split_lines
 from hatch_skill_overlay.overlay.layers import Layer
 from hatch_skill_overlay.overlay.parse import Section, parse_overlay
@@ -41,20 +47,15 @@ class SlottedText:
 
     @cached_property
     def kinds(self) -> Sequence[LineKind]:
-        """The kinds of the lines up to the last placeholder or comment of ours, to save time."""
-        text = self.text
-        last = max(text.rfind("USER_OVERLAY"), text.rfind(comments.PREFIX))
-        stop = len(split_lines(text[: last + 1]))
-        while stop < len(self.lines) and self.lines[stop].strip():
-            stop += 1
-        start = body_start(self.lines)
-        return outline(self.lines[: max(stop, start)], start).kinds
+        """The kinds of the lines around each placeholder and each comment of ours."""
+        return kinds_near(self.lines, ("USER_OVERLAY", comments.PREFIX))
 
     @cached_property
     def _comments(self) -> dict[str, list[int]]:
         found: dict[str, list[int]] = {}
+        comment = LineKind.COMMENT
         for index, kind in enumerate(self.kinds):
-            if kind is LineKind.COMMENT:
+            if kind is comment:
                 found.setdefault(self.lines[index].strip(), []).append(index)
         return found
 
@@ -170,8 +171,7 @@ def _with_line_numbers(text: str) -> SlottedText:
 def _fill_placeholders(base: SlottedText) -> SlottedText:
     """Replace each `<<USER_OVERLAY>>` with the slot comment, on a line of its own."""
     found: dict[int, list[re.Match[str]]] = {}
-    searched = base.lines[: len(base.kinds)]
-    for index, match in find_in_prose(comments.PLACEHOLDER, searched, base.kinds):
+    for index, match in find_in_prose(comments.PLACEHOLDER, base.lines, base.kinds):
         found.setdefault(index, []).append(match)
     if not found:
         return base

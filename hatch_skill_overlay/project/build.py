@@ -8,6 +8,8 @@ from __future__ import annotations
 import json
 import os
 import stat
+import sys
+from binascii import a2b_base64, b2a_base64
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -221,9 +223,9 @@ class SkillCache:
 
     def __init__(self, project: Project, host: str, layers: LayerChoice) -> None:
         self._project, self._layers = project.for_host(host), layers
-        self._key = skill_cache_key(self._project, host, layers)
+        self._key = _digest_of(skill_cache_key(self._project, host, layers))
         self._memo = ResultCache(self._key)
-        self._new_bases: list[tuple[object, object]] = []
+        self._new_entries: list[tuple[object, object]] = []
 
     def unchanged_skills(self) -> dict[SkillSource, SkillSummary]:
         """Return the summary of each skill whose inputs and outputs are as they were."""
@@ -256,7 +258,7 @@ class SkillCache:
                 )
                 partials = tuple(map(Path, partials))
                 return Rendered(source.file, text.encode(), partials, (), origins, (), parsed)
-            base = render_base(source, name, renderer)
+            base = self._render_with_cached_code(source, name, renderer)
         text, states = base.text or "", reads.cacheable_states()
         parsed = parse_frontmatter(split_lines(text))
         if base.diagnostics or parsed.diagnostics or not states:
@@ -266,7 +268,7 @@ class SkillCache:
         if values == parsed.values:
             entry = [states, text, list(map(str, base.partials)), base.origins]
             entry += [values, parsed.key_lines, sorted(parsed.cut_short)]
-            self._new_bases.append(((self._key, source), entry))
+            self._new_entries.append(((self._key, source), entry))
         return replace(base, frontmatter=parsed)
 
     def save(self, skills: Iterable[BuiltSkill]) -> None:
@@ -280,8 +282,21 @@ class SkillCache:
             self._memo.put(label, [summary, skill.name, overlays, outputs], skill.file_reads)
             self._memo.put(f"overlays of {label}", overlays, skill.overlay_reads)
         self._memo.save()
-        if self._new_bases:
-            store_cached(self._new_bases)
+        if self._new_entries:
+            store_cached(self._new_entries)
+
+    def _render_with_cached_code(
+        self, source: SkillSource, name: str, renderer: Renderer
+    ) -> Rendered:
+        """Render the base. If only a partial or a setting has changed, Jinja compiles nothing."""
+        key = (__file__, sys.executable, sys.version, source.file)
+        old_digest, encoded = load_cached(key) or ("", "")
+        renderer.compiled[source.file] = old_digest, a2b_base64(encoded)
+        base = render_base(source, name, renderer)
+        new_digest, code = renderer.compiled.pop(source.file)
+        if new_digest != old_digest:
+            self._new_entries.append((key, [new_digest, b2a_base64(code).decode()]))
+        return base
 
     def _digest_of_overlays(self, source: SkillSource, name: str) -> str:
         return _digest_of(find_skill_overlays(source, name, self._project, self._layers))

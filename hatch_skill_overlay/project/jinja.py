@@ -12,6 +12,7 @@ import faulthandler
 import functools
 import gc
 import json
+import marshal
 import pickle
 import re
 import signal
@@ -49,6 +50,7 @@ from hatch_skill_overlay.document.text import split_lines, to_lf
 from hatch_skill_overlay.project.template_text import (
     COSTLY_HINT,
     INCLUDE_DEPTH,
+    JINJA_OPENER,
     TEMPLATE_MEMORY,
     Ask,
     JobResult,
@@ -64,6 +66,18 @@ _MAIN = "<main>"
 _RAW_HINT = "To keep the braces as text, wrap them in {% raw %}."
 _MARK = re.compile(r"\0(\d{1,9}),([01]),([^\0]*)\0")
 """A template's line, the step of an `OriginSpan`, and the template's path."""
+_STRING = r""" "(?:[^"\\]|\\.)*" | '(?:[^'\\]|\\.)*' """
+_TAG = re.compile(
+    rf"""
+      \{{%[-+]?\s*raw\s*-?%\}} .*? \{{%[-+]?\s*endraw\s*[-+]?%\}}
+    | \{{\# .*? \#\}}
+    | \{{\{{ (?:[^"'{{}}] | {_STRING})* \}}\}}
+    | \{{% (?:[^"'{{}}] | {_STRING})* %\}}
+    """,
+    re.VERBOSE | re.DOTALL,
+)
+"""A raw block, a comment, or a tag whose end is certain because it has no braces in it."""
+_SET_ASIDE = re.compile(r"\0(\d+)\n*\0")
 _FRONTMATTER = re.compile(r"---[ \t]*\n(?:.*\n)*?---[ \t]*\n")
 _BLANKS_ABOVE_FRONTMATTER = re.compile(r"\s*\n(?=---[ \t]*\n)")
 _FILTERS_THAT_CALL_STR = (
@@ -76,7 +90,7 @@ _MOST_DIAGNOSTICS = 1000
 _TICK_SECONDS = 0.25
 
 _compiled: dict[tuple[TemplateText, str], CodeType] = {}
-"""The latest templates, so that a partial is compiled once for all skills."""
+"""The latest partials, so that each is compiled once for all skills."""
 
 
 class _LimitError(Exception):
@@ -167,6 +181,7 @@ class TemplateRun(jinja2.BaseLoader):
         self._frontmatter: dict[str, object] = {}
         self._unparsed_frontmatter = ""
         self._uses_frontmatter = False
+        self._new_code: bytes | None = None
 
     def render(self) -> JobResult:
         """Render the job's template. Any failure is returned as a diagnostic."""
@@ -194,11 +209,14 @@ class TemplateRun(jinja2.BaseLoader):
             raise jinja2.TemplateNotFound(name)
         self._uses_frontmatter |= "frontmatter" in source.text
         self._parse_frontmatter_if_used()
-        if (source, name) not in _compiled:
-            if sum(len(each.text) for each, _ in _compiled) > MIB:
-                _compiled.clear()
-            _compiled[source, name] = _compile(source, name)
-        template = jinja2.Template.from_code(environment, _compiled[source, name], globals or {})
+        if name != _MAIN:
+            code = _compile_partial(source, name)
+        elif self._job.compiled:
+            code = marshal.loads(self._job.compiled)
+        else:
+            code = _compile(source, name)
+            self._new_code = None if self._job.compiled is None else marshal.dumps(code)
+        template = jinja2.Template.from_code(environment, code, globals or {})
         self._templates[str(source.path)] = template
         return template
 
@@ -285,7 +303,7 @@ class TemplateRun(jinja2.BaseLoader):
         if starts_with_tag and (blanks := _BLANKS_ABOVE_FRONTMATTER.match(text)):
             text, first_line = text[blanks.end() :], 1 - blanks[0].count("\n")
         origins = list(self._origins(output._with_marks, first_line))
-        return JobResult(text, tuple(self._diagnostics), origins)
+        return JobResult(text, tuple(self._diagnostics), origins, compiled=self._new_code)
 
     def _origins(self, marked: str, output_line: int) -> Iterator[OriginSpan]:
         """Yield the origins of the output. A line comes from where its first character does."""
@@ -381,15 +399,28 @@ def _explain(problem: Exception) -> Diagnostic:
     return error("template.failed", message, hint=hint)
 
 
+def _compile_partial(source: TemplateText, name: str) -> CodeType:
+    if (source, name) not in _compiled:
+        if sum(len(each.text) for each, _ in _compiled) > MIB:
+            _compiled.clear()
+        _compiled[source, name] = _compile(source, name)
+    return _compiled[source, name]
+
+
 def _compile(source: TemplateText, name: str) -> CodeType:
     """Compile a template so that its output records source lines and keeps literal braces."""
     environment = _Sandbox(undefined=jinja2.StrictUndefined)
     masked, mask = mask_literal_braces(source.text)
+    skeleton, prose = _set_prose_aside(masked)
+
+    def restore(text: str) -> str:
+        return _SET_ASIDE.sub(lambda found: prose[int(found[1])], text).replace(mask, "{")
+
     try:
-        tree = environment.parse(masked, name, str(source.path))
+        tree = environment.parse(skeleton, name, str(source.path))
         for node in list(tree.find_all((nodes.Output, nodes.Const, nodes.Concat))):
             if isinstance(node, nodes.Output):
-                node.nodes = list(_with_marks(node.nodes, source.path, mask))
+                node.nodes = list(_with_marks(node.nodes, source.path, restore))
             elif isinstance(node, nodes.Const) and isinstance(node.value, str):
                 node.value = node.value.replace(mask, "{")
             elif isinstance(node, nodes.Concat):
@@ -406,11 +437,33 @@ def _compile(source: TemplateText, name: str) -> CodeType:
         raise SkillOverlayError(found) from None
 
 
-def _with_marks(pieces: list[nodes.Expr], path: Path, mask: str) -> Iterator[nodes.Expr]:
+def _set_prose_aside(source: str) -> tuple[str, list[str]]:
+    """Return the source with a number in the place of each text between tags, and those texts.
+
+    Jinja reads plain text slowly. Line numbers stay, and so do the spaces that a tag may strip.
+    """
+    pieces, prose, done = [], list[str](), 0
+    while True:
+        opener = JINJA_OPENER.search(source, done)
+        between = source[done : opener.start() if opener else None]
+        if text := between.strip():
+            line_ends = "\n" * text.count("\n")
+            between = between.replace(text, f"\0{len(prose)}{line_ends}\0", 1)
+            prose.append(text)
+        pieces.append(between)
+        if not (opener and (tag := _TAG.match(source, opener.start()))):
+            return "".join(pieces) + (source[opener.start() :] if opener else ""), prose
+        pieces.append(tag[0])
+        done = tag.end()
+
+
+def _with_marks(
+    pieces: list[nodes.Expr], path: Path, restore: Callable[[str], str]
+) -> Iterator[nodes.Expr]:
     """Yield the pieces that a template prints, each after a marker of its file and line."""
     for piece in pieces:
         if isinstance(piece, nodes.TemplateData):
-            piece.data = f"\0{piece.lineno},1,{path}\0{piece.data.replace(mask, '{')}"
+            piece.data = f"\0{piece.lineno},1,{path}\0{restore(piece.data)}"
         else:
             yield nodes.TemplateData(f"\0{piece.lineno},0,{path}\0", lineno=piece.lineno)
         yield piece

@@ -120,9 +120,8 @@ def check_links(
             layout_mends = bool(leaves_skill and source and source_layout_takes(source))
             warnings += broken_link_warnings(link, file.path, source is not None, layout_mends)
         if warnings and skill.merged and file.path == SKILL_FILE:
-            lines = list(skill.merged.blame())
             for found in warnings:
-                line = skill.with_origin(lines[(found.line or 1) - 1])
+                line = skill.with_origin(skill.merged.line(found.line or 1))
                 yield replace(found, path=line.path, line=line.number)
         else:
             yield from at_source_lines(warnings, file.rendered or file.source)
@@ -333,10 +332,10 @@ def _check_shared_links(
 
 def _authors_link_targets(skill: BuiltSkill) -> Iterator[Path]:
     """Yield where the skill's links lead. A link in an overlay brings no file into the output."""
-    for file in (each for each in skill.files if each.links):
-        lines = list(skill.merged.blame()) if skill.merged and file.path == SKILL_FILE else None
+    for file in skill.files:
+        merged = skill.merged if file.path == SKILL_FILE else None
         for link in file.links:
-            if lines is None or lines[link.line - 1].layer is Layer.BASE:
+            if merged is None or merged.line(link.line).layer is Layer.BASE:
                 yield absolute_path(link.target, skill.folder)
 
 

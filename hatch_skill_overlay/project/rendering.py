@@ -426,7 +426,7 @@ def _check_variables(skill: BuiltSkill, rendering: Rendering) -> Iterator[Diagno
     if skill.merged and host in BY_HOST and host != CLAUDE:
         uses = reversed(list(unfilled_variables(skill.merged.text, host)))
         for name, number in {name: number for number, name in uses}.items():
-            line = list(skill.blame())[number - 1]
+            line = skill.with_origin(skill.merged.line(number))
             message = f"{host} may not fill in Claude Code's {name}"
             hint = f"Give {host} other words, with 'replace' in the settings of that host."
             yield warning("host.variable", message, line.path, line.number, hint)

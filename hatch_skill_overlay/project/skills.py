@@ -35,7 +35,7 @@ from hatch_skill_overlay.document.hosts import (
     can_drop_keys_safely,
     is_manual,
 )
-from hatch_skill_overlay.document.markdown import find_in_prose, outline, relative_links
+from hatch_skill_overlay.document.markdown import find_in_prose, kinds_near, relative_links
 from hatch_skill_overlay.document.names import (
     SKILL_FILE,
     SKILL_TEMPLATE,
@@ -407,7 +407,7 @@ def _main_file(skill: BuiltSkill, merged: Merged, host: str) -> OutputFile:
 def _check_quoted_placeholders(base: Rendered) -> Iterator[Diagnostic]:
     """Refuse a placeholder from a quoted file or a command, which would become the slot."""
     lines = split_lines(base.text or "") if base.uses_inputs else []
-    for index, match in find_in_prose(PLACEHOLDER, lines, outline(lines, body_start(lines)).kinds):
+    for index, match in find_in_prose(PLACEHOLDER, lines, kinds_near(lines, ["USER_OVERLAY"])):
         path, number = base.origin(index + 1)
         if not PLACEHOLDER.search(_read_line(path, number)):
             message = f"this gives text with {match[0]} in it, where overlays would go"

@@ -56,6 +56,8 @@ class RenderJob(NamedTuple):
     """The partials whose macros every template can use."""
     tables: Mapping[RequestKind, Sequence[str]]
     """The keys of `project` and `commands`. A value is asked for only once a template uses it."""
+    compiled: bytes | None = None
+    """The `compiled` of an earlier result for this very template, or empty to ask for one."""
 
 
 class JobResult(NamedTuple):
@@ -68,6 +70,8 @@ class JobResult(NamedTuple):
     missing_partial: str | None = None
     """The name that could not be included. The last diagnostic has the place of that include."""
     hit_limit: bool = False
+    compiled: bytes | None = None
+    """The template's code, if the job asked for it."""
 
 
 class Request(NamedTuple):

@@ -23,7 +23,14 @@ from typing import TYPE_CHECKING, NamedTuple
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error, has_errors, unique
 from hatch_skill_overlay.document.frontmatter import Frontmatter
 from hatch_skill_overlay.document.hosts import Fitted, fit_text
-from hatch_skill_overlay.document.text import line_end, read_text, split_lines, to_lf, with_line_end
+from hatch_skill_overlay.document.text import (
+    line_end,
+    read_text,
+    split_lines,
+    text_digest,
+    to_lf,
+    with_line_end,
+)
 from hatch_skill_overlay.project.metadata import metadata_fields
 from hatch_skill_overlay.project.project import Project
 from hatch_skill_overlay.project.template_inputs import TemplateInputs
@@ -116,6 +123,8 @@ class Renderer:
     """The variables of one skill's overlays."""
     partial_texts: dict[Path, str] = field(default_factory=dict)
     """Each partial is read once, so that all skills of a build get the same text."""
+    compiled: dict[Path, tuple[str, bytes]] = field(default_factory=dict)
+    """For a cache to fill and read: the digest of a template's text, and its compiled code."""
 
     def fit(self, text: str, is_skill: bool) -> Fitted | None:
         """Return the text for the host, or `None` if the host changes nothing."""
@@ -132,7 +141,13 @@ class Renderer:
             return Rendered(path, source.encode())
         project = self.project
         inputs = TemplateInputs(project, path, skill_folder, self.partial_texts)
-        result = _WORKER.render(self._job(TemplateText(path, to_lf(source)), name), inputs.answer)
+        job = self._job(TemplateText(path, to_lf(source)), name)
+        if path in self.compiled:
+            (old_digest, code), new_digest = self.compiled[path], text_digest(source)
+            job = job._replace(compiled=code if old_digest == new_digest else b"")
+        result = _WORKER.render(job, inputs.answer)
+        if result.compiled:
+            self.compiled[path] = new_digest, result.compiled
         diagnostics = [*inputs.warnings, *result.diagnostics]
         if result.missing_partial is not None:
             message, hint = inputs.explain_missing(result.missing_partial)
