@@ -72,7 +72,7 @@ def build(
     update = planned.update
     if update and not (as_json or any(update.plan.changes)):
         found = (*planned.diagnostics, *update.plan.diagnostics)
-        lines = [each.format(Path.cwd()) for each in found]
+        lines = output.diagnostic_lines(found)
         lines += (*notices_of(planned.summaries), _summary_line(planned, update))
         cache_run_output(reads, "", "\n".join(lines) + "\n")
 
@@ -116,7 +116,7 @@ def _write(planned: Build, as_json: bool) -> None:
     if as_json:
         _print_json(planned, diagnostics)
         return
-    for change in update.to_do:
+    for change in update.to_do if output.lists_all(update.to_do) else ():
         click.echo(f"{'removed' if change.new is None else 'wrote'} {output.shown(change.path)}")
     output.say(_summary_line(planned, update))
 

@@ -164,7 +164,8 @@ def real_path(path: Path) -> Path:
     """Resolve the path's links. Unlike `Path.resolve`, never raise for a loop or a bad name."""
     note_read(path, with_content=False)
     try:
-        return Path(os.path.realpath(path))
+        real = os.path.realpath(path)
+        return path if real == str(path) else Path(real)
     except ValueError:
         return Path(os.path.abspath(path))
 

@@ -136,7 +136,7 @@ class SkillOverlayHook(_Hook):
     def _build_out_folder(self) -> None:
         """Build as `skill-overlay build` does, and say what the folder got."""
         project = self._hatch.load_project("wheel")
-        build = plan_build(project, BuildRequest())
+        build = plan_build(project, BuildRequest(may_use_cache=True))
         if build.update is None:
             raise SkillOverlayError(*build.diagnostics)
         commit(build.update.plan)

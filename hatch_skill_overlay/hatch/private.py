@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import stat
 from collections.abc import Iterable
+from functools import cache
 from pathlib import Path
 
 from hatchling.builders.config import BuilderConfig
@@ -30,7 +31,22 @@ _PRIVATE_FOLDERS = (".claude", ".skill-overlay", *PROJECT_FOLDERS)
 
 def without_private(root: Path, files: list[IncludedFile]) -> list[IncludedFile]:
     """Return the files without raw overlays, agents' folders and the output of earlier builds."""
-    return [file for file in files if not _is_private(Path(file.path), root)]
+    # The project's own place says nothing: it may well lie in `.claude/worktrees/`.
+    root_and_above = {root, *root.parents}
+
+    @cache
+    def is_private_folder(folder: Path) -> bool:
+        if folder in root_and_above or folder == folder.parent:
+            return False
+        is_agents = any(map(folder.match, _PRIVATE_FOLDERS)) and not is_package_skills(folder)
+        return is_agents or (folder / OUTPUT_MANIFEST).is_file() or is_private_folder(folder.parent)
+
+    def is_private(path: Path) -> bool:
+        if is_private_folder(path.parent) or is_personal_archive(path):
+            return True
+        return is_in_overlay(path) or is_in_overlay(real_path(path))
+
+    return [file for file in files if not is_private(Path(file.path))]
 
 
 def without_left_out(
@@ -95,20 +111,3 @@ def make_git_ignore(archives: Iterable[Path]) -> None:
         old = bytes_or_none(file) or b"# These archives hold personal text.\n/.gitignore"
         rules = b"".join(ignore_rule(path.name) for path in paths)
         commit(Plan.of([Change.to(file, old.removesuffix(b"\n") + b"\n" + rules)]))
-
-
-def _is_private(path: Path, root: Path) -> bool:
-    """Return whether the file is an overlay, an agent's own file, or a build's output."""
-    # The project's own place says nothing: it may well lie in `.claude/worktrees/`.
-    folders = [folder for folder in path.parents if not root.is_relative_to(folder)]
-    return (
-        is_in_overlay(path)
-        or is_in_overlay(real_path(path))
-        or any(map(_is_agent_folder, folders))
-        or any((folder / OUTPUT_MANIFEST).is_file() for folder in folders)
-        or is_personal_archive(path)
-    )
-
-
-def _is_agent_folder(folder: Path) -> bool:
-    return any(map(folder.match, _PRIVATE_FOLDERS)) and not is_package_skills(folder)

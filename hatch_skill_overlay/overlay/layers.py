@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 import os
-from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
-from functools import cached_property
-from itertools import accumulate
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -65,7 +63,12 @@ class Span(NamedTuple):
 
     @property
     def lines(self) -> list[str]:
-        return split_lines(self.text)
+        return list(_lines_of(self.data))
+
+
+@lru_cache(maxsize=32)  # Several checks in a row ask for the lines of one skill.
+def _lines_of(data: bytes) -> Sequence[str]:
+    return split_lines(data.decode(errors="surrogatepass"))
 
 
 @dataclass(frozen=True)
@@ -98,14 +101,12 @@ class LayeredText:
 
     def line(self, number: int) -> Line:
         """Return the line of this number, with its origin."""
-        span = self.spans[position := bisect_left(self._line_counts, number)]
-        offset = number - 1 - (self._line_counts[position - 1] if position else 0)
-        return Line(span.lines[offset], span.layer, span.path, span.first and span.first + offset)
-
-    @cached_property
-    def _line_counts(self) -> list[int]:
-        """The number of lines up to the end of each span."""
-        return list(accumulate(len(span.lines) for span in self.spans))
+        index = number - 1
+        for span in self.spans:
+            if index < len(lines := _lines_of(span.data)):
+                return Line(lines[index], span.layer, span.path, span.first and span.first + index)
+            index -= len(lines)
+        raise IndexError(number)
 
 
 def split_spans(spans: Sequence[Span], index: int) -> tuple[list[Span], list[Span]]:

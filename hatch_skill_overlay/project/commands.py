@@ -39,6 +39,7 @@ from hatch_skill_overlay.document.names import is_litter
 from hatch_skill_overlay.document.text import searchable, text_or_none, to_lf
 from hatch_skill_overlay.project.contents import without_personal_blocks
 from hatch_skill_overlay.project.project import Project
+from hatch_skill_overlay.project.template_text import NotAllowedError
 
 CARRIED_OUTPUTS = ".skill-overlay/commands.json"
 """Where an sdist has the output of its commands, so that a wheel from it has the same skills."""
@@ -58,10 +59,6 @@ _ESCAPES = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\a\x1b]*(?:\a|\x1b\\)|\(B
 _TRACEBACK = re.compile(r"Traceback \(most recent call last\):\n(?: .*\n)+")
 _POLL_SECONDS = 0.05
 _SHOWN_LINES = 20
-
-
-class NotAllowedError(SkillOverlayError):
-    """A template needs the project's code to run, and the user has not allowed that."""
 
 
 class Program(NamedTuple):

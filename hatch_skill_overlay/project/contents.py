@@ -34,6 +34,7 @@ from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.git import Listings, is_ignored, is_valid_pattern
 from hatch_skill_overlay.disk.paths import (
     is_looping_link,
+    lies_in,
     match_patterns,
     name_from_root,
     pattern_for,
@@ -131,9 +132,7 @@ def list_contents(
                 contents.files += [] if is_output else [path]
             elif is_link and is_looping_link(path):
                 continue
-            elif is_link and any(
-                real_path(s).is_relative_to(real_path(path)) for s in other_skills
-            ):
+            elif is_link and any(lies_in(real_path(s), real_path(path)) for s in other_skills):
                 contents.links_to_skills.append(path)
             else:
                 visit(path, is_behind_link or is_link)
@@ -217,6 +216,7 @@ class Publication:
     obeys_git: bool
     withheld_skills: frozenset[Path] = frozenset()
     _listings: Listings = field(default_factory=dict, compare=False)
+    _ignored: dict[Path, bool] = field(default_factory=dict, compare=False)
 
     @classmethod
     def for_target(cls, selection: FileSelection, target: Target, from_sdist: bool) -> Publication:
@@ -241,11 +241,9 @@ class Publication:
         names = (path, self.selection.output_path(path))
         if any(self._matches(self.artifacts, each) for each in names):
             return False
-        if all(self._matches(self.exclude, each) for each in names) or self._is_ignored_by_git(
-            path
-        ):
+        if all(self._matches(self.exclude, each) for each in names):
             return True
-        if not self.withheld_skills.isdisjoint(path.parents):
+        if self._is_ignored_by_git(path) or not self.withheld_skills.isdisjoint(path.parents):
             return True
         real = self.selection.resolved_path(path) if self.exclude else path
         return real != path and self.withholds(real)
@@ -276,7 +274,9 @@ class Publication:
         return bool(patterns and match_patterns(patterns, path, self.selection.root))
 
     def _is_ignored_by_git(self, path: Path) -> bool:
-        return self.obeys_git and is_ignored(path, self.selection.root, self._listings)
+        if self.obeys_git and path not in self._ignored:
+            self._ignored[path] = is_ignored(path, self.selection.root, self._listings)
+        return self._ignored.get(path, False)
 
 
 def _hatch_build_table(root: Path) -> Mapping[str, Any]:

@@ -16,14 +16,8 @@ from hatch_skill_overlay.project.finder import OUTPUT_FOLDERS
 from hatch_skill_overlay.project.project import Project
 
 
-def metadata_fields(project: Project) -> list[str]:
-    """Return the names that a template's `project` has."""
-    names = ["name", *project.metadata, *project.hatch.fields]
-    return [each for each in dict.fromkeys(names) if each != "dynamic"]
-
-
 def metadata_field(project: Project, name: str) -> object:
-    """Return one of the `metadata_fields`."""
+    """Return one of the project's `metadata_fields`."""
     if name == "version" and project.version:
         from packaging.version import InvalidVersion, Version
 

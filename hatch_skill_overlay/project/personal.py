@@ -33,9 +33,9 @@ from hatch_skill_overlay.document.text import read_searchable, searchable, split
 from hatch_skill_overlay.overlay.layers import Layer
 from hatch_skill_overlay.overlay.parse import parse_overlay
 from hatch_skill_overlay.project.contents import (
-    personal_blocks_cut_warning as personal_blocks_cut_warning,
+    personal_blocks_cut_warning,
+    without_personal_blocks,
 )
-from hatch_skill_overlay.project.contents import without_personal_blocks as without_personal_blocks
 from hatch_skill_overlay.project.project import Project
 
 _ID = "publish.personal"
@@ -114,7 +114,7 @@ class Screen:
 
         Files that are `needed` cannot be left out, and `verbatim` ones cannot even be changed.
         """
-        result, found, matches = ScreenResult(), [], []
+        result, found, matches = ScreenResult(), [], list[_Match]()
         skill_folders = {path.parent for path in self.skill_files}
         is_personal_folder, required = cache(_is_personal_folder), {*needed, *verbatim}
         for path in dict.fromkeys([*paths, *verbatim]):
@@ -132,20 +132,13 @@ class Screen:
             shared = without_personal_blocks(text, path.name)
             if shared != text and path in verbatim:
                 result.holds_personal_text = True
-                found.append(
-                    self._personal_text_diagnostic(
-                        path, None, "between our comments", "Delete it here."
-                    )
-                )
+                origin, hint = "between our comments", "Delete it here."
+                found.append(self._personal_text_diagnostic(path, None, origin, hint))
             elif shared != text:
                 result.cut[path] = shared.encode()
                 found.append(personal_blocks_cut_warning(path))
-            if (
-                shared
-                and self._excerpts_to_search_for
-                and (match := self._find_excerpts(path, shared))
-            ):
-                matches.append(match)
+            if shared and self._excerpts_to_search_for:
+                matches += filter(None, [self._find_excerpts(path, shared)])
         public = {each for match in matches for each in self._public_excerpts(match)}
         found += (self._decide(each, public, each.path in required, result) for each in matches)
         result.diagnostics = unique(found)
@@ -156,15 +149,13 @@ class Screen:
         for name, output in self.project.command_outputs.items():
             path, line = place_of_setting(name, self.project.settings_files)
             match = self._find_excerpts(Path(), f"{output}\n{_without_markup(output, '.json')}")
-            private = (
-                [e for e in match.excerpts if e.words not in self._words_of_skills] if match else []
-            )
+            excerpts = match.excerpts if match else []
+            private = [each for each in excerpts if each.words not in self._words_of_skills]
             if private or comments.has_personal_mark(output):
                 origin = short_path(private[0].origin, self.project.root) if private else "a skill"
                 hint = "Let the program print only what is the same for everybody."
-                found = self._personal_text_diagnostic(
-                    path, line, f"from {origin}", hint, f"the output of the command '{name}'"
-                )
+                subject = f"the output of the command '{name}'"
+                found = self._personal_text_diagnostic(path, line, f"from {origin}", hint, subject)
                 result.holds_personal_text = True
                 result.diagnostics = (*result.diagnostics, found)
 
@@ -188,9 +179,8 @@ class Screen:
             hint = "Delete it here. If it is the team's, delete it from your overlay instead."
         else:
             hint = "Delete it here. If it is the team's, commit this file first."
-        return self._personal_text_diagnostic(
-            match.path, _first_line_of(first, match.text), origin, hint
-        )
+        line = _first_line_of(first, match.text)
+        return self._personal_text_diagnostic(match.path, line, origin, hint)
 
     def _personal_text_diagnostic(
         self, path: Path | None, line: int | None, origin: str, hint: str, subject: str = "this"
@@ -204,11 +194,8 @@ class Screen:
         text = _without_markup(text, path.name)
         words = _words_of(text)
         vocabulary = set(words.split())
-        present = [
-            e
-            for e in self._excerpts_to_search_for
-            if e.vocabulary <= vocabulary and e.words in words
-        ]
+        searched = self._excerpts_to_search_for
+        present = [e for e in searched if e.vocabulary <= vocabulary and e.words in words]
         stores = self._stores_that_wrote(path, {each.origin for each in present if each.is_edit})
         excerpts = [
             e
@@ -256,7 +243,12 @@ class Screen:
         )
 
     def _folders_above(self, path: Path) -> list[Path]:
-        return [folder for folder in path.parents if not self.project.root.is_relative_to(folder)]
+        """Return the folders around the path, except for the project's root and those above it."""
+        return [folder for folder in path.parents if folder not in self._root_and_above]
+
+    @cached_property
+    def _root_and_above(self) -> set[Path]:
+        return {self.project.root, *self.project.root.parents}
 
 
 def personal_excerpts(lookup: OverlayFinder) -> list[Excerpt]:

@@ -124,6 +124,12 @@ class Project:
         results = ((name, self.program_outputs.get(name)) for name in self.settings.commands)
         return {name: text for name, text in results if isinstance(text, str)}
 
+    @property
+    def metadata_fields(self) -> list[str]:
+        """The names that a template's `project` has."""
+        names = ["name", *self.metadata, *self.hatch.fields]
+        return [each for each in dict.fromkeys(names) if each != "dynamic"]
+
     @cached_property
     def out(self) -> Path:
         """The absolute path of the output folder."""
@@ -175,7 +181,7 @@ class Project:
 
     @cached_property
     def keeps_tree(self) -> bool:
-        """Whether the layout is `source`. Unasked, that is if one flat folder cannot hold all."""
+        """Whether the layout is `source`. That is the default if two plugins share a skill name."""
         if self.settings.layout:
             return self.settings.layout == "source"
         return any(s.has_namesake for s in self.skills) and is_plugin_or_marketplace(self.root)
@@ -199,10 +205,9 @@ class Project:
 
     def label_of(self, path: Path) -> str:
         """Return the path for a message: from the root, or from the name of a packaged kit."""
-        kit = self.packaged_kit_of(path)
-        return (
-            f"{kit.name}/{name_from_root(path, kit.folder)}" if kit else short_path(path, self.root)
-        )
+        if kit := self.packaged_kit_of(path):
+            return f"{kit.name}/{name_from_root(path, kit.folder)}"
+        return short_path(path, self.root)
 
     @cached_property
     def elsewhere(self) -> list[Path]:
@@ -211,10 +216,8 @@ class Project:
             return []
         found = self.found
         with unwatched():
-            folders, packaged = (
-                find_skills_elsewhere(found, self.selection),
-                self._package_skill_folders(),
-            )
+            folders = find_skills_elsewhere(found, self.selection)
+            packaged = self._package_skill_folders()
         return [each for each in folders if each.parent not in packaged]
 
     @cached_property
@@ -222,12 +225,8 @@ class Project:
         """Diagnostics about the skills that the search did not take."""
         left_out = left_out_skill_notes(self.found, self.elsewhere, self.sources, self.root)
         links = () if self.keeps_tree else skipped_link_notes(self.found, self.root)
-        return (
-            *unreadable_place_warnings(self.found),
-            *left_out,
-            *self._bounded_files.warnings(),
-            *links,
-        )
+        unreadable = unreadable_place_warnings(self.found)
+        return (*unreadable, *left_out, *self._bounded_files.warnings(), *links)
 
     @cached_property
     def search_folders(self) -> tuple[Path, ...]:
@@ -316,16 +315,14 @@ class Project:
         """Warn of an unknown host, and of a table whose name is a misspelling of the host's."""
         known, tables = [*BY_HOST, UPLOAD], self.settings.hosts
         if host not in (*known, *tables):
-            message = f"'{host}' is no agent that we know, and has no table in the settings"
-            hint = f"For one of your own, add an empty [{OWN_TABLE}.hosts.{host}]."
-            yield warning(
-                "host.unknown", message, hint=did_you_mean(host, [*known, *tables]) + hint
-            )
+            message = f"'{host}' is not a known agent, and has no table in the settings"
+            hint = did_you_mean(host, [*known, *tables])
+            hint += f"To build for an agent of your own, add an empty [{OWN_TABLE}.hosts.{host}]."
+            yield warning("host.unknown", message, hint=hint)
         elif host not in tables and (near := closest(host, tables.keys() - known, cutoff=0.8)):
-            message, hint = f"the table of '{near}' does not count for {host}", "Correct its name."
-            yield warning(
-                "host.unknown", message, *place_of_setting(near, self.settings_files), hint
-            )
+            message = f"the table of '{near}' does not count for {host}"
+            place = place_of_setting(near, self.settings_files)
+            yield warning("host.unknown", message, *place, "Correct the table's name.")
 
     @cached_property
     def _bounded_files(self) -> BoundedFiles:
@@ -497,5 +494,5 @@ def _hatch_table(bounds: Bounds, pyproject: Mapping[str, Any]) -> dict[str, Any]
 def _outside_project_warning(
     files: Sequence[Path], key: str, subject: str, hint: str
 ) -> Diagnostic:
-    message = f"{subject} is not read: it is not the project's"
+    message = f"{subject} is not read, because it lies outside the project"
     return warning("source.link", message, *place_of_setting(key, files), hint)

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 from functools import cached_property, partial
 from pathlib import Path
@@ -63,7 +62,7 @@ from hatch_skill_overlay.project.skills import (
     render_base,
     skill_name_of,
 )
-from hatch_skill_overlay.project.templates import Rendered, Renderer
+from hatch_skill_overlay.project.templates import Renderer
 
 if TYPE_CHECKING:
     from hatch_skill_overlay.project.personal import Screen
@@ -187,25 +186,6 @@ class Rendering:
             yield from at_source_lines(check_upload(skill.frontmatter, sizes), skill.base)
 
 
-@dataclass(frozen=True)
-class _CountingRenderer(Renderer):
-    """A renderer that stops once a stranger's skills together have passed the limits."""
-
-    total: SourceTotal = field(kw_only=True)
-
-    def render(self, path: Path, skill_folder: Path, name: str) -> Rendered:
-        self.total.add()
-        started = time.monotonic()
-        rendered = super().render(path, skill_folder, name)
-        self.total.add(size=len(rendered.data or b""), started=started)
-        return rendered
-
-    def count_files(self, files: Sequence[OutputFile]) -> None:
-        """Add a finished skill's files. The rendered bytes have been counted already."""
-        if self.total.is_limited:
-            self.total.add(len(files), sum(file.size for file in files if not file.rendered))
-
-
 def render_project(
     project: Project,
     audience: Audience,
@@ -249,7 +229,7 @@ def render_project(
         sources = [source for source in sources if source.is_template]
         is_whole &= len(sources) == len(project.skills)
 
-    renderer = _CountingRenderer(project, host, total=SourceTotal(project.root, project.is_foreign))
+    renderer = Renderer(project, host, total=SourceTotal(project.root, project.is_foreign))
     layers = choose_layers(project, audience, layers)
     are_own = {*neighbours, *project.found.nested}.issuperset(sources)
     keeps_tree = are_own and form is Placement.BY_LAYOUT and project.keeps_tree
@@ -259,7 +239,9 @@ def render_project(
     for source in needed:
         if source not in built and source not in unchanged:
             built[source] = build_skill(source, renderer, layers, publication, render, installer)
-            renderer.count_files(built[source].files)
+            if project.is_foreign:  # The renderer has counted the rendered bytes already.
+                files = built[source].files
+                renderer.total.add(len(files), sum(f.size for f in files if not f.rendered))
     skills = tuple(built[source] for source in sources if source not in unchanged)
 
     if is_whole:
@@ -299,9 +281,8 @@ def require_skills(project: Project) -> tuple[SkillSource, ...]:
         return project.skills
     folder = project.source if project.settings.source else project.root
     message = "there is no SKILL.md.tmpl or SKILL.md below this folder"
-    hint = (
-        "Start a skill with 'skill-overlay new NAME', or name its folder in the 'source' setting."
-    )
+    hint = "Start a skill with 'skill-overlay new NAME', "
+    hint += "or name its folder in the 'source' setting."
     if not reader.exists(folder):
         message = "the source folder does not exist"
     if project.elsewhere:
@@ -388,6 +369,7 @@ def _with_link_and_name_checks(
 ) -> Rendering:
     """Add the checks that need all skills: of their links, and of their names."""
     project, tree, publication = rendering.project, rendering.tree, rendering.publication
+    host = rendering.host
     works: LinkTest = works_in_place
     if form is not Placement.IN_PLACE:
         works = tree.has if tree else flat_layout_link_test(rendering.skills, neighbours, project)
@@ -403,10 +385,7 @@ def _with_link_and_name_checks(
         links = check_links(skill, works, source_layout_takes)
         found = (*skill.diagnostics, *links, *duplicates.get(skill.source, ()))
         if form is not Placement.INSTALLED:  # An install has these checks for every kind of source.
-            found += (
-                *_check_portable(skill.files, skill.name),
-                *_check_variables(skill, rendering),
-            )
+            found += (*_check_portable(skill.files, skill.name), *_check_variables(skill, host))
         skills.append(replace(skill, diagnostics=found))
     remarks = (*rendering.remarks, *_check_portable(tree.shared if tree else ()))
     return replace(rendering, skills=tuple(skills), remarks=remarks)
@@ -420,9 +399,8 @@ def _check_portable(files: Iterable[OutputFile], folder: str = "") -> Iterator[D
             yield warning("file.unloadable", message, file.source, hint="Rename it.")
 
 
-def _check_variables(skill: BuiltSkill, rendering: Rendering) -> Iterator[Diagnostic]:
+def _check_variables(skill: BuiltSkill, host: str) -> Iterator[Diagnostic]:
     """Warn of the first use of each of Claude Code's variables in a skill for another agent."""
-    host = rendering.host
     if skill.merged and host in BY_HOST and host != CLAUDE:
         uses = reversed(list(unfilled_variables(skill.merged.text, host)))
         for name, number in {name: number for number, name in uses}.items():

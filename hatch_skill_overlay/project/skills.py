@@ -208,10 +208,8 @@ def build_skill(
         overlays, overlay_problems = found = find_skill_overlays(source, name, project, layers)
     with reads_except_overlays as file_reads:
         contents = skill_contents(source, project.selection, in_project=True)
-        given = (
-            installer(source.overlay_names(name), source.accepted_names(name)) if installer else ()
-        )
-        given = _only_variables(given)
+        names = source.overlay_names(name), source.accepted_names(name)
+        given = _only_variables(installer(*names)) if installer else []
         overlays, unused = _drop_unused_variables([*given, *overlays], source, contents, project)
         if variables := merged_variables(overlays):
             # `render` may answer from a cache, which knows nothing of these variables.
@@ -292,12 +290,12 @@ def _other_files(
         withheld = list(filter(publication.withholds, contents.files))
         outputs.diagnostics += publication.withheld_notes(withheld, skill.folder)
         skipped.update(withheld)
-    inner_skills = {p.parent for p in contents.files if p.name == SKILL_TEMPLATE} - {skill.folder}
+    top = skill.folder
+    inner_skills = {p.parent for p in contents.files if p.name == SKILL_TEMPLATE} - {top}
     for path in contents.files:
         if path not in skipped:
-            folder = next((each for each in path.parents if each in inner_skills), skill.folder)
-            name = folder.name if folder in inner_skills else skill.name
-            outputs.add(path, skill.folder, folder, name)
+            folder = max(filter(path.is_relative_to, inner_skills), default=top)
+            outputs.add(path, top, folder, skill.name if folder == top else folder.name)
     return outputs
 
 

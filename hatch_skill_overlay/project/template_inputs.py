@@ -31,13 +31,12 @@ from hatch_skill_overlay.document.names import (
     is_overlay_name,
 )
 from hatch_skill_overlay.document.text import read_text, split_lines, to_lf
-from hatch_skill_overlay.project.commands import NotAllowedError, command_output
 from hatch_skill_overlay.project.contents import without_personal_blocks
-from hatch_skill_overlay.project.metadata import metadata_field
 from hatch_skill_overlay.project.project import Project
 from hatch_skill_overlay.project.template_text import (
     JINJA_OPENER,
     Answer,
+    NotAllowedError,
     Request,
     TemplateText,
     mask_literal_braces,
@@ -73,6 +72,10 @@ class TemplateInputs:
                 return Answer(self._partial(request.name))
             if request.kind == "file":
                 return Answer(self._quote(request.name, request.region))
+            # Few templates need these modules, which are slow to import.
+            from hatch_skill_overlay.project.commands import command_output
+            from hatch_skill_overlay.project.metadata import metadata_field
+
             if request.kind == "project":
                 return Answer(metadata_field(self._project, request.name))
             return Answer(command_output(self._project, request.name))
@@ -139,9 +142,8 @@ class TemplateInputs:
             hint = "Name a file that everybody who has the project gets, by its path from the root."
             raise _read_error(f"'{name}' cannot be read: {reason}", hint)
         if not reader.is_file(path):
-            hint = (
-                f"{did_you_mean(name, set(_names_beside(name, root)))}The path starts at the root."
-            )
+            hint = did_you_mean(name, set(_names_beside(name, root)))
+            hint += "The path starts at the root."
             raise _read_error(f"there is no file '{name}' to read", hint)
         text = read_text(path)
         # In Python our comments can only be part of a string.

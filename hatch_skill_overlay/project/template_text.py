@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from hatch_skill_overlay.diagnostics import Diagnostic
+from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError
 from hatch_skill_overlay.disk.reader import MIB
 from hatch_skill_overlay.document.text import split_lines
 
@@ -37,6 +37,10 @@ a step, which is 1 for the template's own text and 0 for the lines of a printed 
 
 
 RequestKind = Literal["partial", "file", "commands", "project"]
+
+
+class NotAllowedError(SkillOverlayError):
+    """A template needs the project's code to run, and the user has not allowed that."""
 
 
 class TemplateText(NamedTuple):

@@ -20,6 +20,7 @@ from pathlib import Path
 from types import NoneType
 from typing import TYPE_CHECKING, NamedTuple
 
+from hatch_skill_overlay.context.skill_files import SourceTotal
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error, has_errors, unique
 from hatch_skill_overlay.document.frontmatter import Frontmatter
 from hatch_skill_overlay.document.hosts import Fitted, fit_text
@@ -31,7 +32,6 @@ from hatch_skill_overlay.document.text import (
     to_lf,
     with_line_end,
 )
-from hatch_skill_overlay.project.metadata import metadata_fields
 from hatch_skill_overlay.project.project import Project
 from hatch_skill_overlay.project.template_inputs import TemplateInputs
 from hatch_skill_overlay.project.template_text import (
@@ -84,7 +84,7 @@ class Rendered:
     quoted: tuple[Path, ...] = ()
     """Those of `partials` that `read_file` gave, which are files in their own right too."""
     uses_inputs: bool = False
-    """Whether the template asked for a file, a command or metadata, as only ours do."""
+    """Whether the template asked for a file, a command or metadata. No other tool's would."""
     lacks_permission: bool = False
     """Whether the template failed because the project's code may not run."""
 
@@ -94,7 +94,7 @@ class Rendered:
 
     @property
     def is_unreadable(self) -> bool:
-        """Whether the template has errors that would go away if it were another tool's."""
+        """Whether the template failed, and may be meant for another tool's generator."""
         return has_errors(self.diagnostics) and not self.uses_inputs
 
     def origin(self, line: int) -> LineOrigin:
@@ -125,6 +125,8 @@ class Renderer:
     """Each partial is read once, so that all skills of a build get the same text."""
     compiled: dict[Path, tuple[str, bytes]] = field(default_factory=dict)
     """For a cache to fill and read: the digest of a template's text, and its compiled code."""
+    total: SourceTotal = field(default_factory=lambda: SourceTotal(Path(), is_limited=False))
+    """What all templates have cost so far. A stranger's skills are limited as a whole too."""
 
     def fit(self, text: str, is_skill: bool) -> Fitted | None:
         """Return the text for the host, or `None` if the host changes nothing."""
@@ -133,6 +135,13 @@ class Renderer:
 
     def render(self, path: Path, skill_folder: Path, name: str) -> Rendered:
         """Render a template of the skill `name`, and keep the template's line ends."""
+        self.total.add()
+        started = time.monotonic()
+        rendered = self._render(path, skill_folder, name)
+        self.total.add(size=len(rendered.data or b""), started=started)
+        return rendered
+
+    def _render(self, path: Path, skill_folder: Path, name: str) -> Rendered:
         try:
             source = read_text(path)
         except SkillOverlayError as problem:
@@ -174,7 +183,7 @@ class Renderer:
         variables |= {k: v for k, v in self.variables.items() if k not in settings.assigned}
         names = {**variables, "variables": variables, "name": name, "host": self.host}
         imports = tuple(partial for each in weakest_first for partial in each.imports)
-        tables: dict[RequestKind, list[str]] = {"project": metadata_fields(self.project)}
+        tables: dict[RequestKind, list[str]] = {"project": self.project.metadata_fields}
         if settings.commands or "commands" not in variables:
             tables["commands"] = list(settings.commands)
         return RenderJob(template, names, TEMPLATE_SECONDS, imports, tables)
