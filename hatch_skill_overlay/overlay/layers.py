@@ -6,6 +6,7 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -62,7 +63,12 @@ class Span(NamedTuple):
 
     @property
     def lines(self) -> list[str]:
-        return split_lines(self.text)
+        return list(_lines_of(self.data))
+
+
+@lru_cache(maxsize=32)  # Several checks in a row ask for the lines of one skill.
+def _lines_of(data: bytes) -> Sequence[str]:
+    return split_lines(data.decode(errors="surrogatepass"))
 
 
 @dataclass(frozen=True)
@@ -92,6 +98,15 @@ class LayeredText:
         for span in self.spans:
             for offset, text in enumerate(span.lines):
                 yield Line(text, span.layer, span.path, span.first and span.first + offset)
+
+    def line(self, number: int) -> Line:
+        """Return the line of this number, with its origin."""
+        index = number - 1
+        for span in self.spans:
+            if index < len(lines := _lines_of(span.data)):
+                return Line(lines[index], span.layer, span.path, span.first and span.first + index)
+            index -= len(lines)
+        raise IndexError(number)
 
 
 def split_spans(spans: Sequence[Span], index: int) -> tuple[list[Span], list[Span]]:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from hatch_skill_overlay.diagnostics import Diagnostic
+from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError
 from hatch_skill_overlay.disk.reader import MIB
 from hatch_skill_overlay.document.text import split_lines
 
@@ -39,6 +39,10 @@ a step, which is 1 for the template's own text and 0 for the lines of a printed 
 RequestKind = Literal["partial", "file", "commands", "project"]
 
 
+class NotAllowedError(SkillOverlayError):
+    """A template needs the project's code to run, and the user has not allowed that."""
+
+
 class TemplateText(NamedTuple):
     """A template's source text, and the file that it was read from."""
 
@@ -56,6 +60,8 @@ class RenderJob(NamedTuple):
     """The partials whose macros every template can use."""
     tables: Mapping[RequestKind, Sequence[str]]
     """The keys of `project` and `commands`. A value is asked for only once a template uses it."""
+    compiled: bytes | None = None
+    """The `compiled` of an earlier result for this very template, or empty to ask for one."""
 
 
 class JobResult(NamedTuple):
@@ -68,6 +74,8 @@ class JobResult(NamedTuple):
     missing_partial: str | None = None
     """The name that could not be included. The last diagnostic has the place of that include."""
     hit_limit: bool = False
+    compiled: bytes | None = None
+    """The template's code, if the job asked for it."""
 
 
 class Request(NamedTuple):

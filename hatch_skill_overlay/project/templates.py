@@ -20,11 +20,18 @@ from pathlib import Path
 from types import NoneType
 from typing import TYPE_CHECKING, NamedTuple
 
+from hatch_skill_overlay.context.skill_files import SourceTotal
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error, has_errors, unique
 from hatch_skill_overlay.document.frontmatter import Frontmatter
 from hatch_skill_overlay.document.hosts import Fitted, fit_text
-from hatch_skill_overlay.document.text import line_end, read_text, split_lines, to_lf, with_line_end
-from hatch_skill_overlay.project.metadata import metadata_fields
+from hatch_skill_overlay.document.text import (
+    line_end,
+    read_text,
+    split_lines,
+    text_digest,
+    to_lf,
+    with_line_end,
+)
 from hatch_skill_overlay.project.project import Project
 from hatch_skill_overlay.project.template_inputs import TemplateInputs
 from hatch_skill_overlay.project.template_text import (
@@ -77,7 +84,7 @@ class Rendered:
     quoted: tuple[Path, ...] = ()
     """Those of `partials` that `read_file` gave, which are files in their own right too."""
     uses_inputs: bool = False
-    """Whether the template asked for a file, a command or metadata, as only ours do."""
+    """Whether the template asked for a file, a command or metadata. No other tool's would."""
     lacks_permission: bool = False
     """Whether the template failed because the project's code may not run."""
 
@@ -87,7 +94,7 @@ class Rendered:
 
     @property
     def is_unreadable(self) -> bool:
-        """Whether the template has errors that would go away if it were another tool's."""
+        """Whether the template failed, and may be meant for another tool's generator."""
         return has_errors(self.diagnostics) and not self.uses_inputs
 
     def origin(self, line: int) -> LineOrigin:
@@ -116,6 +123,10 @@ class Renderer:
     """The variables of one skill's overlays."""
     partial_texts: dict[Path, str] = field(default_factory=dict)
     """Each partial is read once, so that all skills of a build get the same text."""
+    compiled: dict[Path, tuple[str, bytes]] = field(default_factory=dict)
+    """For a cache to fill and read: the digest of a template's text, and its compiled code."""
+    total: SourceTotal = field(default_factory=lambda: SourceTotal(Path(), is_limited=False))
+    """What all templates have cost so far. A stranger's skills are limited as a whole too."""
 
     def fit(self, text: str, is_skill: bool) -> Fitted | None:
         """Return the text for the host, or `None` if the host changes nothing."""
@@ -124,6 +135,13 @@ class Renderer:
 
     def render(self, path: Path, skill_folder: Path, name: str) -> Rendered:
         """Render a template of the skill `name`, and keep the template's line ends."""
+        self.total.add()
+        started = time.monotonic()
+        rendered = self._render(path, skill_folder, name)
+        self.total.add(size=len(rendered.data or b""), started=started)
+        return rendered
+
+    def _render(self, path: Path, skill_folder: Path, name: str) -> Rendered:
         try:
             source = read_text(path)
         except SkillOverlayError as problem:
@@ -132,7 +150,13 @@ class Renderer:
             return Rendered(path, source.encode())
         project = self.project
         inputs = TemplateInputs(project, path, skill_folder, self.partial_texts)
-        result = _WORKER.render(self._job(TemplateText(path, to_lf(source)), name), inputs.answer)
+        job = self._job(TemplateText(path, to_lf(source)), name)
+        if path in self.compiled:
+            (old_digest, code), new_digest = self.compiled[path], text_digest(source)
+            job = job._replace(compiled=code if old_digest == new_digest else b"")
+        result = _WORKER.render(job, inputs.answer)
+        if result.compiled:
+            self.compiled[path] = new_digest, result.compiled
         diagnostics = [*inputs.warnings, *result.diagnostics]
         if result.missing_partial is not None:
             message, hint = inputs.explain_missing(result.missing_partial)
@@ -159,7 +183,7 @@ class Renderer:
         variables |= {k: v for k, v in self.variables.items() if k not in settings.assigned}
         names = {**variables, "variables": variables, "name": name, "host": self.host}
         imports = tuple(partial for each in weakest_first for partial in each.imports)
-        tables: dict[RequestKind, list[str]] = {"project": metadata_fields(self.project)}
+        tables: dict[RequestKind, list[str]] = {"project": self.project.metadata_fields}
         if settings.commands or "commands" not in variables:
             tables["commands"] = list(settings.commands)
         return RenderJob(template, names, TEMPLATE_SECONDS, imports, tables)
