@@ -69,6 +69,8 @@ class Change:
     """The new permissions. `None` keeps those of the old file."""
     is_hand_edited: bool = False
     """Whether somebody else wrote the old content. Replacing it needs force and a saved copy."""
+    is_recoverable: bool = False
+    """Whether the new content can be fetched again, so that we need not wait for the disk."""
 
     @classmethod
     def to(cls, path: Path, new: bytes | None, mode: int | None = None) -> Change:
@@ -153,13 +155,15 @@ def commit(plan: Plan) -> None:
     """Carry out the plan's stages in order. Raise if a file has changed since it was planned."""
     if plan.failed:
         raise SkillOverlayError(*plan.diagnostics)
-    for stage in plan.stages:
+    tidied: set[str] = set()
+    for stage in filter(None, plan.stages):
         changes = _not_yet_made([each for each in stage if isinstance(each, Change)], plan)
         _tell_listener([each for each in changes if each.needs_writing])
         links = [each for each in stage if isinstance(each, LinkChange)]
         paths = [each.path for each in changes if each.needs_writing or each.new is None]
-        for folder in {path.parent for path in (*paths, *(each.path for each in links))}:
+        for folder in set(map(os.path.dirname, (*paths, *(each.path for each in links)))) - tidied:
             remove_temporary_files(folder)
+            tidied.add(folder)
         writes = [each for each in changes if each.new is not None and each.needs_writing]
         removals = [each.path for each in changes if each.new is None]
         # The disk may be full, so other old files stay until the new files are written.
@@ -181,12 +185,12 @@ def before_each_write(listener: _Listener | None) -> Iterator[None]:
         _listener.reset(token)
 
 
-def remove_temporary_files(folder: Path) -> None:
+def remove_temporary_files(folder: Path | str) -> None:
     """Remove the temporary files that a killed run left in the folder."""
     with suppress(OSError):
         for name in os.listdir(folder):
-            if name.endswith(TEMPORARY_SUFFIX) and not _is_in_use(folder / name):
-                _change_entry(os.unlink, folder / name)
+            if name.endswith(TEMPORARY_SUFFIX) and not _is_in_use(Path(folder, name)):
+                _change_entry(os.unlink, Path(folder, name))
 
 
 def remove_empty_folders(folders: Iterable[Path]) -> None:
@@ -196,8 +200,9 @@ def remove_empty_folders(folders: Iterable[Path]) -> None:
 
 
 def is_stage_unchanged(stage: Stage) -> bool:
-    """Return whether each file of the stage still has the content that the plan found."""
-    return all(bytes_or_none(each.path) == each.old for each in stage if isinstance(each, Change))
+    """Return whether each file is as the plan found it, or was since created just as planned."""
+    changes = (each for each in stage if isinstance(each, Change))
+    return all(bytes_or_none(e.path) in (e.old, e.new if e.old is None else e.old) for e in changes)
 
 
 def exchange(one: Path, other: Path) -> bool:
@@ -326,19 +331,21 @@ def _write_together(changes: Sequence[Change]) -> None:
 
 
 def _write_temporary(temporary: Path, change: Change) -> None:
-    # Otherwise only the rename would fail, when other files are replaced already.
-    if change.path.is_dir() and not change.path.is_symlink():
-        raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR))
     mode = change.mode
-    if mode is None and change.path.exists():
-        mode = change.path.stat().st_mode & 0o777
-    temporary.parent.mkdir(parents=True, exist_ok=True)
-    with temporary.open("xb") as file:
+    if os.path.exists(change.path):
+        # Otherwise only the rename would fail, when other files are replaced already.
+        if change.path.is_dir() and not change.path.is_symlink():
+            raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR))
+        mode = change.path.stat().st_mode & 0o777 if mode is None else mode
+    elif not os.path.isdir(folder := os.path.dirname(temporary)):
+        os.makedirs(folder, exist_ok=True)
+    with open(temporary, "xb") as file:
         if mode is not None:
-            temporary.chmod(mode)
+            os.chmod(temporary, mode)
         file.write(change.new or b"")
-        file.flush()
-        os.fsync(file.fileno())
+        if not change.is_recoverable:
+            file.flush()
+            os.fsync(file.fileno())
 
 
 def _remove(paths: Iterable[Path], up_to: Path | None) -> None:

@@ -169,7 +169,8 @@ def apply_at_start(here: Path) -> StartResult:
         with Reads() as settings:
             session = Session(here)
         trust([], session.places)  # This binds trust of format 1 to its repositories.
-        installed = recover(session.trusted, session.places)
+        recover(session.trusted)
+        installed = find_installed(session.places)
         if followed := follow_prefixes(installed, session.trusted):
             installed = find_installed(session.places)
         arrivals = Arrivals(installed, session.trusted)

@@ -29,7 +29,7 @@ from hatch_skill_overlay.installed import messages
 from hatch_skill_overlay.installed.advice import with_advice
 from hatch_skill_overlay.installed.decide import AS_RECORDED, Wish, decide
 from hatch_skill_overlay.installed.discover import find_installed, skills_folders
-from hatch_skill_overlay.installed.links import FOLDER, remembered_links
+from hatch_skill_overlay.installed.links import FOLDER, has_remembered_links, remembered_links
 from hatch_skill_overlay.installed.observe import observe
 from hatch_skill_overlay.installed.overlays import Overlays, find_overlays
 from hatch_skill_overlay.installed.places import Places
@@ -153,33 +153,25 @@ def trust(workspaces: Iterable[Path | None], places: Places) -> tuple[Diagnostic
     return plan.diagnostics
 
 
-def recover(places: Places, seen: Places | None = None) -> list[InstalledSkill]:
-    """Finish the work that a killed run left half done, and return the installed skills.
-
-    Call this first, since until then a skill may not even be found. The skills come from `seen`,
-    which may have more workspaces than we may write in.
-    """
+def recover(places: Places) -> None:
+    """Finish the work that a killed run left half done. Until then a skill may not be found."""
     _finish_swaps([folder.path for folder in skills_folders(places)], places)
-    installed = find_installed(seen or places)
+    skills = find_installed(places) if has_remembered_links(places.home) else []
     parents = [
         (skill.folder / name).parent
-        for skill in installed
-        if skill.workspace in (None, *places.workspaces)
+        for skill in skills
         for name in remembered_links(places.home, skill.folder).keys() - {FOLDER}
     ]
-    if _finish_swaps(parents, places):
-        installed = find_installed(seen or places)
+    _finish_swaps(parents, places)
     for store, is_shared in visible_stores(places).items():
         for folder, _, files in () if is_shared and link_target(store) else os.walk(store):
             if any(name.endswith(TEMPORARY_SUFFIX) for name in files):
-                remove_temporary_files(Path(folder))
-    return installed
+                remove_temporary_files(folder)
 
 
-def _finish_swaps(parents: Sequence[Path], places: Places) -> bool:
-    """Finish each interrupted swap of a link and a folder, and return whether there were any."""
-    if were_interrupted := bool(interrupted_swaps(parents)):
+def _finish_swaps(parents: Sequence[Path], places: Places) -> None:
+    """Finish each interrupted swap of a link and a folder."""
+    if interrupted_swaps(parents):
         with writing(places):
             for path in interrupted_swaps(parents):
                 finish_swap(path)
-    return were_interrupted

@@ -149,6 +149,11 @@ class Ledger:
         return any((self.edits, self.overlay, self.overlay_for_all, self.pointers, self.grant))
 
     @property
+    def has_only_snapshots(self) -> bool:
+        """Whether the ledger has never recorded anything but upstream's versions."""
+        return all(entry.event is Event.UPSTREAM for entry in self.entries)
+
+    @property
     def was_uninstalled(self) -> bool:
         return bool(self.entries) and self.entries[-1].what == UNINSTALLED
 

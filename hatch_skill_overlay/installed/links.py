@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from hatch_skill_overlay.context.agents import Home
-from hatch_skill_overlay.disk.reader import bytes_or_empty, parse_stored
+from hatch_skill_overlay.disk.reader import bytes_or_empty, names_in, parse_stored
 from hatch_skill_overlay.document.text import digest
 
 _VERSION = 1
@@ -34,6 +34,11 @@ def remembered_links(home: Home, folder: Path) -> dict[str, str]:
 
     path = links_file(home, folder)
     return parse_stored(bytes_or_empty(path), path, _VERSION, parse) or {}
+
+
+def has_remembered_links(home: Home) -> bool:
+    """Return whether we have replaced a link in any skill."""
+    return bool(names_in(links_file(home, home.path).parent))
 
 
 def links_data(folder: Path, links: Links) -> bytes | None:

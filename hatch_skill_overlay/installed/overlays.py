@@ -119,7 +119,10 @@ def find_overlays(skill: InstalledSkill, places: Places) -> Overlays:
     problems += (fault for each in attached for fault in _faults_of_attached(each, skill))
 
     def is_own(overlay: Overlay) -> bool:
-        return real_path(overlay.path.parent) == real_path(skill.folder)
+        folder = overlay.path.parent
+        return folder == skill.folder or (
+            reader.exists(folder) and real_path(folder) == real_path(skill.folder)
+        )
 
     blank = (Overlay(skill.scope, path, (), (), workspace=skill.workspace) for path in (safe, own))
     in_ledger = {

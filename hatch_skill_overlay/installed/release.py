@@ -5,8 +5,9 @@ from __future__ import annotations
 import codecs
 import json
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -35,6 +36,10 @@ class File:
     def is_executable(self) -> bool:
         return bool(self.mode & 0o100)
 
+    @cached_property
+    def digest(self) -> str:
+        return digest(self.data)
+
 
 @dataclass(frozen=True)
 class Release:
@@ -60,6 +65,8 @@ class Release:
     """The names of all the skills that the source offers unasked."""
     needs: frozenset[str] = frozenset()
     """The names of the source's other skills that this skill sends the agent to."""
+    check_links: Callable[[], Iterable[Diagnostic]] = field(default=tuple, compare=False)
+    """Warns of broken links. That is slow, so it is called only if the skill is to be written."""
 
     def with_diagnostics(self, found: Iterable[Diagnostic]) -> Release:
         return replace(self, diagnostics=(*self.diagnostics, *found))
@@ -158,13 +165,13 @@ def _require_loadable(composed: Composed, release: Release, host: str) -> list[D
 
 
 def _digest_of_all(files: Mapping[str, File]) -> str:
-    listing = "".join(f"{digest(file.data)} {name}\n" for name, file in files.items())
+    listing = "".join(f"{file.digest} {name}\n" for name, file in files.items())
     return digest(listing.encode())[:12]
 
 
 def receipt_for(release: Release) -> Receipt:
     """Return the receipt that lists the release's source, version and file digests."""
-    digests = {name: digest(file.data) for name, file in sorted(release.files.items())}
+    digests = {name: file.digest for name, file in sorted(release.files.items())}
     return Receipt(release.source, release.version or "", digests, variables=release.variables)
 
 
@@ -192,8 +199,10 @@ class Receipt:
     def covers(self, name: str, data: bytes) -> bool:
         """Return whether we installed this content. Git may have converted its line ends since."""
         known = {self.files.get(name), *self.unfinished.get(name, ())}
+        if digest(data) in known:
+            return True
         lf = data.replace(b"\r\n", b"\n")
-        return any(digest(each) in known for each in (data, lf, lf.replace(b"\n", b"\r\n")))
+        return digest(lf) in known or digest(lf.replace(b"\n", b"\r\n")) in known
 
     def on_the_way_to(self, goal: Receipt) -> Receipt:
         """Return the receipt for the time in which this version is being replaced by `goal`."""

@@ -24,6 +24,7 @@ from hatch_skill_overlay.installed.links import FOLDER, links_data, links_file
 from hatch_skill_overlay.installed.observe import Observed
 from hatch_skill_overlay.installed.release import Release, receipt_for
 from hatch_skill_overlay.installed.seen import Seen, Sighting
+from hatch_skill_overlay.installed.skill import Origin
 from hatch_skill_overlay.installed.skill_plan import SkillPlan
 from hatch_skill_overlay.installed.store import LEDGER, git_files
 from hatch_skill_overlay.overlay.precedence import files_of
@@ -48,6 +49,10 @@ class Staging:
     ) -> None:
         self.plan, self.observed, self.adoption, self.incoming = plan, observed, adoption, incoming
         self.skill, self.layout, self.record = plan.skill, observed.layout, adoption.record
+        has_users_text = plan.overlays.every or adoption.unsettled or observed.seen.private
+        self._is_all_upstreams = self.record.ledger.has_only_snapshots and not (
+            has_users_text or self.skill.origin is Origin.OWN
+        )
         ours = [observed.on_disk(file.live.name) for file in plan.files if file.live.is_ours]
         self.standing = {} if self.skill.checkout else self.layout.standing(ours)
         self.writes, self.relinked = self._live_changes()
@@ -69,7 +74,9 @@ class Staging:
         saving += (*self._git_files(), *record.changes())
         saving += removals_of_private_copies(observed.overlays, record)
         if needs_writing:
-            saving += self._remember(before, {**self.layout.remembered, **self.links})
+            # After a kill, an install's first receipt tells upstream's files just as well.
+            if not (self.incoming and self._is_all_upstreams):
+                saving += self._remember(before, {**self.layout.remembered, **self.links})
             closing = (*self._closing_changes(), *self._remember(after, remaining_links))
         else:
             saving += self._remember(after, remaining_links)
@@ -107,8 +114,8 @@ class Staging:
             # the next install knows each file as ours.
             path, goal = folder / INSTALL_RECORD, receipt_for(self.incoming.release)
             both = (self.observed.receipt or replace(goal, files={})).on_the_way_to(goal).encode()
-            first, last = Change(path, self._stored[path], both), Change(path, both, goal.encode())
-            stages = [(first,), *stages, (last,)]
+            first = Change(path, self._stored[path], both, is_recoverable=not self.observed.receipt)
+            stages = [(first,), *stages, (Change(path, both, goal.encode()),)]
         linked_again = {*self.relinked, *refolded}
         return stages, {n: target for n, target in self.links.items() if n not in linked_again}
 
@@ -149,7 +156,8 @@ class Staging:
             is_there = old and (old.data == data or (own and own.wanted and not own.needs_writing))
             if path_key(name) in respelt or not (has_mode and is_there):
                 mode = 0o755 if file.is_executable else 0o644
-                changes[name] = Change(folder / name, old and old.data, data, mode)
+                change = Change(folder / name, old and old.data, data, mode)
+                changes[name] = replace(change, is_recoverable=self._is_all_upstreams)
         return changes
 
     def _restored_overlay(self) -> dict[str, Change]:
@@ -256,7 +264,8 @@ class Staging:
         ours = (name for name, each in seen.files.items() if each.live != each.source)
         is_older = any(name in observed.files and observed.files[name].is_newer for name in ours)
         if observed.can_remember and (seen != self._last_saved or is_older):
-            yield replace(self._store(observed.seen_file, seen.encode()), mode=0o600)
+            change = self._store(observed.seen_file, seen.encode())
+            yield replace(change, mode=0o600, is_recoverable=self._is_all_upstreams)
         self._last_saved = seen
 
     def _git_files(self) -> Iterator[Change]:

@@ -141,8 +141,8 @@ class Record:
 
     def as_saved(self) -> Record:
         """Return the record as it will be once its changes are committed."""
-        saved = {c.path.relative_to(self.folder).as_posix(): c.new for c in self.changes()}
-        return Record(self.folder, self.ledger, self.is_shared, stored=self.stored | saved)
+        stored = {**self.stored, **self._files_to_save()}
+        return Record(self.folder, self.ledger, self.is_shared, stored=stored)
 
     def add(self, entry: LedgerEntry) -> LedgerEntry:
         """Append a row to the ledger in memory, to be saved later, and return it."""
@@ -255,9 +255,21 @@ class Record:
         return before.decode(errors="replace"), after.decode(errors="replace")
 
     def changes(self) -> list[Change]:
-        """Return the changes that save the additions. The ledger is last, as it names the rest."""
+        """Return the changes that save the additions."""
+        files = self._files_to_save()
+        for name in files:
+            require_real(self.folder.parent, self.folder / name, self.is_shared)
+        # Until the user changes the skill, nothing depends on a snapshot.
+        spare = self.new_files if self.ledger.has_only_snapshots else ()
+        return [
+            Change(self.folder / name, self.stored[name], data, is_recoverable=name in spare)
+            for name, data in files.items()
+        ]
+
+    def _files_to_save(self) -> dict[str, bytes]:
+        """Return each file's new content. The ledger comes last, since it names the others."""
         if not self.is_changed:
-            return []
+            return {}
         files, written = dict(self.new_files), self.copy().written
         if self.is_shared and not self.is_merged:
             written.keep_ledger(self.ledger.entries)
@@ -269,9 +281,7 @@ class Record:
         old = decode(self.read(LEDGER) or self.ledger.heading().encode(), self.path)
         rows = "".join(map(str, self.new_entries))
         files[LEDGER] = _with_lines_appended(migrated(old, self.new_entries).encode(), rows)
-        for name in files:
-            require_real(self.folder.parent, self.folder / name, self.is_shared)
-        return [Change(self.folder / name, self.stored[name], data) for name, data in files.items()]
+        return files
 
     def _stage_file(self, name: str, data: bytes) -> None:
         if self.read(name) != data:

@@ -29,6 +29,7 @@ from hatch_skill_overlay.installed.renames import (
 from hatch_skill_overlay.installed.skill import InstalledSkill
 from hatch_skill_overlay.installed.skill_plan import SkillPlan
 from hatch_skill_overlay.installed.store import Record, open_record
+from hatch_skill_overlay.installed.untouched import UntouchedSkills
 from hatch_skill_overlay.overlay.anchors import unmatched_anchor_warnings
 from hatch_skill_overlay.overlay.layers import Layer
 
@@ -84,7 +85,7 @@ class Survey:
 def survey(places: Places, names: Sequence[str] = (), wish: Wish = AS_RECORDED) -> Survey:
     """Return the plans that `apply` would carry out for the named skills, or for all."""
     places = replace(places, assumes_trust=True)
-    found = survey_with(places, names, lambda skill: plan_skill(skill, places, wish=wish))
+    found = _survey_changed(places, names, partial(plan_skill, places=places, wish=wish), wish)
     return found.checked().with_idle_hooks()
 
 
@@ -149,7 +150,7 @@ def apply_skills(
     def apply(skill: InstalledSkill) -> SkillPlan:
         return apply_plan(plan_skill(skill, places, wish=wish), places, wish)
 
-    found = survey_with(places, names, apply, () if followed else installed)
+    found = _survey_changed(places, names, apply, wish, () if followed else installed)
     if trusts and not (names and all(plan.record is None for plan in found.plans)):
         # In a fresh clone all may be in place, and the user has vouched for it all the same.
         concerned = [plan.skill.workspace for plan in found.plans if plan.is_yours]
@@ -169,6 +170,22 @@ def renew_pointers(places: Places) -> Iterator[Diagnostic]:
     for plan in (plan_skill(skill, places) for skill in find_installed(places)):
         if plan.record and plan.record.ledger.pointers and not plan.skill.checkout:
             yield from (each for each in apply_plan(plan, places).diagnostics if each.is_error)
+
+
+def _survey_changed(
+    places: Places,
+    names: Sequence[str],
+    handle: Callable[[InstalledSkill], SkillPlan],
+    wish: Wish,
+    installed: Sequence[InstalledSkill] = (),
+) -> Survey:
+    """Like `survey_with`, but a plain run over all skills skips those that are still untouched."""
+    if names or wish != AS_RECORDED:
+        return survey_with(places, names, handle, installed)
+    untouched = UntouchedSkills(places, "apply")
+    found = survey_with(places, (), lambda s: untouched.plan(s, partial(handle, s)), installed)
+    untouched.save()
+    return found
 
 
 def _strays(arrivals: Arrivals) -> tuple[list[tuple[Diagnostic, Decision]], list[Diagnostic]]:

@@ -32,7 +32,7 @@ from hatch_skill_overlay.installed.release import Release, prepare, read_receipt
 from hatch_skill_overlay.installed.skill import InstalledSkill
 from hatch_skill_overlay.installed.skill_plan import SkillPlan
 from hatch_skill_overlay.installed.store import open_record
-from hatch_skill_overlay.installing.read import read_file
+from hatch_skill_overlay.installing.read import file_reader
 from hatch_skill_overlay.pins.borrowed import BorrowedSkill
 from hatch_skill_overlay.pins.denials import allowed_write_needs
 from hatch_skill_overlay.pins.grant import (
@@ -88,7 +88,7 @@ class WrappedSkill:
         bounds = Bounds(borrowed.file.parent, borrowed.places.home, is_foreign=True)
         # Only the files that the pin covers, and as they were read when the pin was checked.
         files = {
-            name: replace(read_file(borrowed.path_of(name), bounds), data=data)
+            name: replace(file_reader(bounds)(borrowed.path_of(name)), data=data)
             for name, data in {**borrowed.bundled, SKILL_FILE: self._limited_text()}.items()
         }
         ref, source = borrowed.ref, f"{wrapper.name}/{WRAPPER_FILE}"

@@ -24,7 +24,11 @@ _AGENT_MARKS = frozenset({*BY_HOST, *(each.partition("/")[0] for each in PROJECT
 """A skill below a folder with one of these names may be a build for that agent."""
 _SHARED = ".agents"
 _PLUGIN_PARTS = frozenset({"agents", "commands", "hooks", ".mcp.json", ".lsp.json"})
-_MENTION = re.compile(r"(?:\.\./|\bskills/|\w:)(\w[\w-]*)|[`*](\w[\w-]*)[`*]+ skill\b")
+_MENTIONS = (
+    re.compile(r"/(?:(?<=\.\./)|(?<=\bskills/))(\w[\w-]*)"),
+    re.compile(r":(?<=\w:)(\w[\w-]*)"),
+    re.compile(r"[`*](\w[\w-]*)[`*]+ skill\b"),
+)
 """A skill's name in a path, in `PLUGIN:NAME`, or set off before the word `skill`."""
 _SIBLINGS_FILE = re.compile(r"(?<![\w./])\.\./(\w[\w-]*)/SKILL\.md")
 
@@ -97,7 +101,7 @@ def internal_note(names: Collection[str]) -> Diagnostic:
 def needed_siblings(release: Release, names: Collection[str]) -> frozenset[str]:
     """Return the other skills that the release sends the agent to. The source has these `names`."""
     texts = (searchable(file.data) for name, file in release.files.items() if name.endswith(".md"))
-    mentioned = {"".join(groups) for text in texts for groups in _MENTION.findall(text)}
+    mentioned = {name for text in texts for each in _MENTIONS for name in each.findall(text)}
     needed = mentioned.intersection(names)
     if len(names) == 1 and release.path and SKILL_FILE in release.files:
         # A source that is one skill's folder does not list the skills beside that folder.

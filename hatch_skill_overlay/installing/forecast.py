@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
@@ -41,7 +41,9 @@ class AnchorStatus(NamedTuple):
 class Forecast:
     """What an upgrade changes upstream, and how the user's edits and anchors fare in it."""
 
-    changes: tuple[FileChange, ...] = ()
+    versions: Mapping[str, tuple[bytes | None, bytes | None]] = field(default_factory=dict)
+    """The old and the new content of each file that differs."""
+    name: str = ""
     anchors: tuple[AnchorStatus, ...] = ()
     new_tools: tuple[str, ...] = ()
     """A phrase for each way in which the new frontmatter lets the skill do more."""
@@ -49,30 +51,36 @@ class Forecast:
     decisions: tuple[Decision, ...] = ()
     """One for each edit, `remove:` or `replace:` that works now and would not afterwards."""
 
+    @property
+    def changes(self) -> Iterator[FileChange]:
+        """Each changed file with its diff, which is slow to make and so is made on request."""
+        for file, (old, new) in self.versions.items():
+            change = "added" if old is None else "removed" if new is None else "changed"
+            before, after = (to_lf(text_or_none(data or b"") or "") for data in (old, new))
+            path = f"{self.name}/{file}"
+            yield FileChange(file, change, unified_diff(before, after, f"a/{path}", f"b/{path}"))
+
 
 def forecast_upgrade(plan: SkillPlan, old: Mapping[str, bytes], release: Release) -> Forecast:
     """Return what the plan changes by replacing the `old` files with the release."""
-    from hatch_skill_overlay.pins.needs.find import find_needs
+    from hatch_skill_overlay.pins.needs.find import find_new_scopes
 
     new = {name: file.data for name, file in release.files.items()}
     old_texts, new_texts = _decode_text_files(old), _decode_text_files(new)
-    changes = []
-    for name in sorted(old.keys() | new.keys()):
-        if old_texts.get(name, old.get(name)) != new_texts.get(name, new.get(name)):
-            change = "added" if name not in old else "removed" if name not in new else "changed"
-            before, after = old_texts.get(name, ""), new_texts.get(name, "")
-            path = f"{release.name}/{name}"
-            diff = unified_diff(before, after, f"a/{path}", f"b/{path}")
-            changes.append(FileChange(name, change, diff))
+    versions = {
+        name: (old.get(name), new.get(name))
+        for name in sorted(old.keys() | new.keys())
+        if old_texts.get(name, old.get(name)) != new_texts.get(name, new.get(name))
+    }
     old_keys = parse_frontmatter(split_lines(old_texts.get(SKILL_FILE, ""))).values
     new_keys = parse_frontmatter(split_lines(new_texts.get(SKILL_FILE, ""))).values
-    known = {need.scope for need in find_needs(old_texts).needs}
-    needs = {need.scope: need.evidence for need in reversed(find_needs(new_texts).needs)}
+    scopes = sorted(find_new_scopes(old_texts, new_texts).items())
     return Forecast(
-        tuple(changes),
+        versions,
+        release.name,
         tuple(_anchor_statuses(plan)),
         tuple(phrase for _, phrase in added_permissions(old_keys, new_keys)),
-        tuple(f"{n} ({e.file}:{e.line})" for n, e in sorted(needs.items()) if n not in known),
+        tuple(f"{scope} ({file}:{line})" for scope, (file, line) in scopes),
         tuple(_new_decisions(plan, old, old_texts)),
     )
 

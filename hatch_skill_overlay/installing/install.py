@@ -38,6 +38,7 @@ from hatch_skill_overlay.installed.installers import (
     INSTALL_RECORD,
     installed_from,
     record_from,
+    record_in,
     record_paths,
 )
 from hatch_skill_overlay.installed.ledger import UNINSTALLED, Event, LedgerEntry
@@ -58,6 +59,7 @@ from hatch_skill_overlay.installed.skill import InstalledSkill
 from hatch_skill_overlay.installed.skill_plan import SkillPlan
 from hatch_skill_overlay.installed.stages import Incoming
 from hatch_skill_overlay.installed.store import open_record
+from hatch_skill_overlay.installed.untouched import UntouchedSkills
 from hatch_skill_overlay.installing.destination import Destination
 from hatch_skill_overlay.installing.forecast import Forecast
 
@@ -153,13 +155,16 @@ def plan_installs(
     skills = find_installed(places, expected=expected)
     by_file = {skill.file: skill for skill in skills}
     readers = AgentViews(skills, places, {file: each.main for file, each in expected.items()})
+    untouched = UntouchedSkills(places, f"install {destination.path}")
     for number, install in enumerate(installs):
         skill = by_file.get(install.skill.file, install.skill)
         # Warn both of a new skill that another hides, and of a skill that the new one hides.
         hidden = [d for each in readers.namesakes_of(skill) for d in readers.hidden(each)]
-        found = without_ignored_warnings([*install.release.diagnostics, *hidden], places)
-        release = replace(install.release, diagnostics=found)
-        installs[number] = _plan_or_refuse(replace(install, release=release, skill=skill), places)
+        install = _plan_unless_untouched(replace(install, skill=skill), places, untouched)
+        links = install.release.check_links() if install.needs_writing else ()
+        found = without_ignored_warnings([*links, *install.release.diagnostics, *hidden], places)
+        installs[number] = replace(install, release=replace(install.release, diagnostics=found))
+    untouched.save()
     return installs
 
 
@@ -173,7 +178,8 @@ def commit_install(
         and not has_errors(install.release.diagnostics)
         and reader.exists(install.skill.folder / INSTALL_RECORD)
     )
-    if install.action is Action.HELD or not (install.plan or is_worth_retrying):
+    has_work = install.plan and install.plan.changes.has_work
+    if install.action is Action.HELD or not (has_work or is_worth_retrying):
         return install
     try:
         with writing(places):
@@ -236,6 +242,24 @@ def link_error(path: Path) -> Diagnostic:
     """Return the error for a link that stands where we would write."""
     hint = "Uninstall the skill that the link belongs to, or replace the link by a copy."
     return error("install.taken", "this is a link, and we never write through one", path, hint=hint)
+
+
+def _plan_unless_untouched(install: Install, places: Places, untouched: UntouchedSkills) -> Install:
+    """Plan the install, unless the skill had this very version last time, and is untouched."""
+    release, skill, planned = install.release, install.skill, []
+    record = record_in(skill.folder)
+    if has_errors(release.diagnostics) or not (record and record.mark == skill.mark):
+        return _plan_or_refuse(install, places)
+
+    def make() -> SkillPlan:
+        planned.append(done := _plan_or_refuse(install, places))
+        is_plain = done.action is Action.UNCHANGED and not done.remarks
+        return (is_plain and done.plan) or SkillPlan(skill, is_blocked=True)
+
+    modes = [file.is_executable for file in release.files.values()]
+    plan = untouched.plan(skill, make, (release.path, modes))
+    same = replace(install, action=Action.UNCHANGED, receipt=receipt_for(release), plan=plan)
+    return planned[0] if planned else same
 
 
 def _plan_or_refuse(install: Install, places: Places) -> Install:
@@ -339,7 +363,8 @@ def _require_ours(folder: Path) -> Receipt | None:
 def _require_free_paths(install: Install) -> None:
     """Raise for each link or foreign path in the way. Not even `--force` removes those."""
     folder, dropped, found = install.skill.folder, set(install.dropped_files), []
-    for name in (*install.release.files, *sorted(dropped), INSTALL_RECORD):
+    names = (*install.release.files, *sorted(dropped), INSTALL_RECORD)
+    for name in names if reader.lexists(folder) else ():
         path = folder / name
         if link := link_between(folder, path) or (path if link_target(path) else None):
             found.append(link_error(link))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
@@ -147,7 +147,7 @@ class LocalReader:
 
     def _skills_in_package(self, package: Package) -> _FinishedSkills:
         root, names = files_of_package(package)
-        read = partial(read_file, bounds=Bounds(root, self.lookup.home, is_foreign=True))
+        read = file_reader(Bounds(root, self.lookup.home, is_foreign=True))
         selection = FileSelection(root, copy=EVERY_TEMPLATE, files=ListedFiles(root, names))
         name = package.name
         return _FinishedSkills(selection, read, name, name, package.version, name)
@@ -171,7 +171,7 @@ class LocalReader:
         if project and sources and (is_ours or root == folder):
             releases, remarks = self._render(project, sources)
         else:
-            read = partial(read_file, bounds=files.bounds)
+            read = file_reader(files.bounds)
             selection = FileSelection(folder, copy=EVERY_TEMPLATE, files=files)
             finished = _FinishedSkills(selection, read, folder.name, folder.name)
             releases, remarks = finished.offer(self)
@@ -333,25 +333,40 @@ class _FinishedSkills:
                 is_main = inner == SKILL_FILE
                 found += problem.diagnostics if is_main else map(as_left_out, problem.diagnostics)
             total.add(1, len(files[inner].data) if inner in files else 0)
+        for inner in (inner for inner in files if inner != SKILL_FILE):
+            faults = check_side_file(inner, text_or_none(files[inner].data) or "")
+            found += at_source_lines(list(faults), paths[inner])
         own = with_folders(files)
 
         def works(target: str) -> bool:
             return works_side_by_side(target, name, lambda n: own if n == name else paths_of(n))
 
-        for inner, file in files.items():
-            found += at_source_lines(_check_file(inner, file, source.folder, works), paths[inner])
+        def check_links() -> Iterator[Diagnostic]:
+            for inner in filter(is_markdown, files):
+                broken = list(_broken_links(inner, files[inner], source.folder, works))
+                yield from _for_installers(at_source_lines(broken, paths[inner]))
+
         release = Release(name, files, self.version, self.label, source.file, tuple(found))
-        return replace(release, plugin=source.plugin, project=self.project)
+        return replace(release, plugin=source.plugin, project=self.project, check_links=check_links)
 
 
-def read_file(path: Path, bounds: Bounds) -> File:
-    """Read a file of a source, or raise for a link to something that it may not read."""
-    if not bounds.contains(path) or is_in_overlay(real_path(path)):
-        message = "this is a link to an overlay, into .git, or to a file outside the source"
-        hint = "Replace the link by a copy, or install from the folder that it leads to."
-        raise SkillOverlayError(error("source.link", message, path, hint=hint))
-    mode = reader.regular_file_status(path).st_mode
-    return File(read_bytes(path), mode & 0o777)
+def file_reader(bounds: Bounds) -> Callable[[Path], File]:
+    """Return a function that reads a source's file, and raises for a link out of its bounds."""
+
+    @cache
+    def may_read(path: Path) -> bool:
+        return bounds.contains(path) and not is_in_overlay(real_path(path))
+
+    def read(path: Path) -> File:
+        # A file that is no link lies where its folder does, and folders are fewer.
+        if not may_read(path if reader.is_link(path) else path.parent):
+            message = "this is a link to an overlay, into .git, or to a file outside the source"
+            hint = "Replace the link by a copy, or install from the folder that it leads to."
+            raise SkillOverlayError(error("source.link", message, path, hint=hint))
+        mode = reader.regular_file_status(path).st_mode
+        return File(read_bytes(path), mode & 0o777)
+
+    return read
 
 
 def _skills_in_archive(archive: Archive) -> _FinishedSkills:
@@ -420,7 +435,7 @@ def _built_by_author(source: SkillSource, project: Project, total: SourceTotal) 
             )
             selection = FileSelection(project.root, exclude=exclude, files=files)
             label = project.name or project.root.name
-            read, name = partial(read_file, bounds=project.bounds), valid_name_from(label)
+            read, name = file_reader(project.bounds), valid_name_from(label)
             finished = _FinishedSkills(selection, read, label, name, project.version)
             release = finished.read_skill(
                 source._replace(file=folder / SKILL_FILE), lambda _: set(), total
@@ -453,16 +468,13 @@ def _release_from_built_skill(skill: BuiltSkill, project: Project) -> Release:
     return replace(release, plugin=source.plugin, is_checked=True, variables=variables)
 
 
-def _check_file(
+def _broken_links(
     name: str, file: File, folder: Path, works: Callable[[str], bool]
-) -> list[Diagnostic]:
-    """Check a skill's file, and warn of each relative link for which `works` is false."""
-    text = text_or_none(file.data) or ""
-    found = [] if name == SKILL_FILE else list(check_side_file(name, text))
-    for link in relative_links(text, name) if is_markdown(name) else ():
+) -> Iterator[Diagnostic]:
+    """Warn of each relative link in a Markdown file for which `works` is false."""
+    for link in relative_links(text_or_none(file.data) or "", name):
         if not (works(link.target) or (link.from_skill_folder and works(link.from_skill_folder))):
-            found += broken_link_warnings(link, name, reader.exists(folder / link.target))
-    return found
+            yield from broken_link_warnings(link, name, reader.exists(folder / link.target))
 
 
 def _without_personal_text(release: Release) -> Release:

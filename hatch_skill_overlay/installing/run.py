@@ -146,8 +146,9 @@ class PreviousVersions:
             for name, file in release.files.items():
                 member = zipfile.ZipInfo(name)
                 member.external_attr = file.mode << 16
-                archive.writestr(member, file.data, zipfile.ZIP_DEFLATED)
-        return Change.to(self._saved_zip_path(entry), buffer.getvalue())
+                archive.writestr(member, file.data, zipfile.ZIP_DEFLATED, compresslevel=1)
+        change = Change.to(self._saved_zip_path(entry), buffer.getvalue())
+        return replace(change, is_recoverable=bool(entry.commit))
 
     def load_files(self, entry: LockEntry) -> Release | None:
         """Return the release that was saved for this entry, unless it is gone or damaged."""
@@ -208,7 +209,7 @@ def install_wanted(
         installs = list(map(hold.apply, installs))
     going = _not_stopped(wanted, installs)
     # Raise now for a file that would stop us later, and leave the skills ahead of their lock.
-    _plan_locks(going, places, is_rollback, is_update)
+    has_lock_work = _plan_locks(going, places, is_rollback, is_update).has_work
     changing = [each for each, plan in zip(wanted, installs, strict=True) if plan.needs_writing]
     remarks = list(unmet_need_warnings(changing))
     if dry_run:
@@ -218,7 +219,7 @@ def install_wanted(
         # Each plan gives way to its outcome, so that the files of all skills are not held twice.
         backup = partial(_save_installed_version, each, places)
         installs[number] = commit_install(installs[number], places, backup)
-    if done := _not_stopped(wanted, installs):
+    if (done := _not_stopped(wanted, installs)) and (has_lock_work or done != going):
         with writing(places):
             if (plan := _plan_locks(done, places, is_rollback, is_update)).has_work:
                 commit(plan)

@@ -296,8 +296,9 @@ def lock_digest(files: Mapping[str, File]) -> str:
     """Return a digest of the names and contents that git's line-end conversion does not change."""
     listing = ""
     for name, file in sorted(files.items()):
-        data = file.data if b"\0" in file.data else file.data.replace(b"\r\n", b"\n")
-        listing += f"{digest(data)} {name}\n"
+        is_converted = b"\r" in file.data and b"\0" not in file.data
+        own = digest(file.data.replace(b"\r\n", b"\n")) if is_converted else file.digest
+        listing += f"{own} {name}\n"
     return f"sha256:{digest(listing.encode(errors='surrogateescape'))}"
 
 

@@ -6,9 +6,10 @@ Whatever the document forbids, or shows as a bad example, is no need.
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from functools import cache
+from itertools import chain
 
 from hatch_skill_overlay.document.frontmatter import body_start
 from hatch_skill_overlay.pins.needs import commands as shell
@@ -55,6 +56,13 @@ _BARE_COMMAND = re.compile(
     r"(?: [a-z]+)?))|\b[Rr]un (pytest|jest|vitest|mypy|ruff|eslint|tsc|curl|make)\b"
 )
 _BARE_DOWNLOAD = re.compile(r"\b(?:curl|wget|irm|iwr) [^`|]{1,300}\|[^`,]{1,80}")
+_KEPT_DOWNLOAD = re.compile(
+    r"wget|aria2c|start-bits|sha\d*sum|get-filehash|base64|downloadstring"
+    r"|(?:=[\"' ]*[$(`]|\$\w+ *=)[^\n]{0,200}?(?:curl|http|xh|fetch|iwr|irm|invoke-|gh api)"
+    r"|(?:curl|https? |xh |fetch |iwr|irm |invoke-|gh api)(?:[^\n]|\\\n){0,999}?"
+    r"(?: -[a-z]*o| --(?:remote-name|download)|>|\btee\b)"
+)
+"""Code that may keep a download or decoded text in a file or a variable, or check its digest."""
 _CODE_SPAN = re.compile(r"`([^`]+)`")
 _TOOL_NAME = re.compile(
     r"\bmcp__\w[\w-]*(?:(?<=__)\*)?|\bWeb(?:Fetch|Search)\b"
@@ -229,7 +237,7 @@ _ALLOWS = re.compile(r"\b(?:allowed|instead|except\w*|safe|not|fix\w*|permission
 class _Passage:
     """A paragraph, a list item, a table row or a fenced block."""
 
-    line: int
+    line: int = field(compare=False)
     text: str
     language: str | None
     """`None` for prose, and empty for a fence that names no language."""
@@ -240,20 +248,49 @@ class _Passage:
 
 def document_clues(lines: Sequence[str]) -> Iterator[Clue]:
     """Yield the clues in a Markdown document, whose lines come without their ends."""
+    return chain(_loading_clues(lines), _passage_clues(_split_passages(lines, body_start(lines))))
+
+
+def changed_document_clues(
+    old: Sequence[str], new: Sequence[str]
+) -> tuple[Iterator[Clue], Iterator[Clue]]:
+    """Return the clues in the changed passages of a document's old and new version."""
+    before, after = (list(_split_passages(lines, body_start(lines))) for lines in (old, new))
+    changed = set(before).symmetric_difference(after)
+    # One step may save or check a download, and a step far below may run it.
+    if not any(map(_may_handle_download, changed)):
+        before, after = (
+            [each for each in passages if each in changed or _may_handle_download(each)]
+            for passages in (before, after)
+        )
+    return (
+        chain(_loading_clues(old), _passage_clues(before)),
+        chain(_loading_clues(new), _passage_clues(after)),
+    )
+
+
+def _may_handle_download(passage: _Passage) -> bool:
+    code = passage.text if passage.language is not None else " ".join(passage.text.split("`")[1::2])
+    return bool(_KEPT_DOWNLOAD.search(code.lower()))
+
+
+def _loading_clues(lines: Sequence[str]) -> Iterator[Clue]:
+    """Yield the clues in each !`command`. The agent runs it on loading, whatever the prose says."""
     start = body_start(lines)
-    # The agent runs !`command` as it loads the skill, whatever the words around it say.
     for number, line in enumerate(lines[start:], start + 1):
-        for command in re.findall(r"(?<!\S)!`([^`]+)`", line):
+        for command in re.findall(r"(?<!\S)!`([^`]+)`", line) if "!`" in line else ():
             yield from code_clues("shell", command, number)
+
+
+def _passage_clues(passages: Iterable[_Passage]) -> Iterator[Clue]:
     commands: list[Command] = []
-    for passage in _split_passages(lines, start):
+    for passage in passages:
         if _introduces_bad_example(passage.lead_in):
             continue
         if passage.language is not None:
             yield from _clues_in_fenced_block(passage, commands)
         elif not _is_listed_as_forbidden(passage):
             yield from _prose_clues(passage.text, passage.line, commands)
-    # One step may save a download, and a later step run it.
     yield from unbounded_clues(commands)
 
 

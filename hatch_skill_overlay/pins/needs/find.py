@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import chain, islice
 from pathlib import PurePosixPath
 
 from hatch_skill_overlay.document.frontmatter import body_start, parse_frontmatter, split_tools
@@ -13,7 +14,11 @@ from hatch_skill_overlay.document.text import printable, to_lf
 from hatch_skill_overlay.pins.needs import commands as shell
 from hatch_skill_overlay.pins.needs.code import code_clues
 from hatch_skill_overlay.pins.needs.commands import word_set
-from hatch_skill_overlay.pins.needs.document import description_clues, document_clues
+from hatch_skill_overlay.pins.needs.document import (
+    changed_document_clues,
+    description_clues,
+    document_clues,
+)
 from hatch_skill_overlay.pins.scopes import (
     FS_READ,
     SCOPES,
@@ -53,22 +58,15 @@ _NOT_FOR_THE_AGENT = re.compile(
 
 def find_needs(files: Mapping[str, str]) -> NeedsFound:
     """Return what a skill needs, given the text of each of its files by relative POSIX path."""
-    texts = {path: redact(to_lf(text).lstrip("\ufeff")) for path, text in files.items()}
-    skill_text = next((text for path, text in texts.items() if _is_skill_file(path)), "")
-    scripts = (path.lower() for path in texts if _file_kind(path) == "script")
-    own_modules = {part.partition(".")[0] for path in scripts for part in path.split("/")}
+    skill = _SkillTexts(
+        {path: redact(to_lf(text).lstrip("\ufeff")) for path, text in files.items()}
+    )
     found = []
-    for path, text in texts.items():
-        if _NOT_FOR_THE_AGENT.search(path) and path not in skill_text:
-            continue
-        lines = text.split("\n")
-        clues = list(_file_clues(path, lines, skill_text, own_modules))
-        if _is_skill_file(path):
-            clues = [*_frontmatter_clues(lines), *clues, *_reference_clues(lines, texts)]
+    for path in skill.paths:
         # Logins are hidden only in what is quoted: a password may be a variable, and so a need.
-        quotable = redact_logins(text).split("\n")
-        for clue in clues:
-            line = min(clue.line, len(lines))
+        quotable = redact_logins(skill.texts[path]).split("\n")
+        for clue in skill.clues(path):
+            line = min(clue.line, len(quotable))
             excerpt = _shorten_for_quoting(quotable[line - 1])
             evidence = CitedLine(path, line, redact_logins(clue.reason), excerpt)
             found.append(Need(clue.scope, clue.tool, evidence, clue.command))
@@ -78,6 +76,81 @@ def find_needs(files: Mapping[str, str]) -> NeedsFound:
         tuple(need.evidence for need in needs if need.scope == UNBOUNDED),
         tuple(sorted({need.command for need in needs if _runs_program(need)})),
     )
+
+
+def find_new_scopes(
+    old_texts: Mapping[str, str], new_texts: Mapping[str, str]
+) -> dict[str, tuple[str, int]]:
+    """Return the scopes that only a skill's new version needs, each with a file and a line.
+
+    Reading for needs is slow. Only changed text can bring a new need, and the old version is read
+    only until it has shown all the needs of that text.
+    """
+    old, new = _SkillTexts(old_texts), _SkillTexts(new_texts)
+    found: dict[str, tuple[str, int]] = {}
+    replaced = []
+    for path in new.paths:
+        is_read_alike = path in old.paths and old.role_of(path) == new.role_of(path)
+        if is_read_alike and old.texts[path] == new.texts[path] and not _is_skill_file(path):
+            continue
+        before, after = old.clues(path) if path in old.paths else iter(()), new.clues(path)
+        if is_read_alike and _file_kind(path) == "document":
+            before, after = changed_document_clues(old.lines_of(path), new.lines_of(path))
+            before, after = chain(old.main_clues(path), before), chain(new.main_clues(path), after)
+        replaced.append(before)
+        for clue in after:
+            found.setdefault(clue.scope, (path, clue.line))
+    known = chain(*replaced, chain.from_iterable(map(old.clues, old.paths)))
+    while found and (old_clue := next(known, None)):
+        found.pop(old_clue.scope, None)
+    return found
+
+
+class _SkillTexts:
+    """The text files of one version of a skill, and the clues in each."""
+
+    def __init__(self, texts: Mapping[str, str]) -> None:
+        self.texts = texts
+        self._main = next((text for path, text in texts.items() if _is_skill_file(path)), "")
+        read = (path for path in texts if not _NOT_FOR_THE_AGENT.search(path) or path in self._main)
+        self.paths = sorted(read, key=lambda path: (not _is_skill_file(path), path))
+        """The files that an agent may read or run, with `SKILL.md` first."""
+        scripts = (path.lower() for path in texts if _file_kind(path) == "script")
+        self._modules = {part.partition(".")[0] for path in scripts for part in path.split("/")}
+
+    def lines_of(self, path: str) -> list[str]:
+        return self.texts[path].split("\n")
+
+    def role_of(self, path: str) -> str | None:
+        """Return `document`, `shell`, `script` or `recipes`, or `None` for a file of data."""
+        file = PurePosixPath(path)
+        if (recipes := _RECIPE_FILES.get(file.name.lower())) and re.search(recipes[0], self._main):
+            return "recipes"
+        is_compiled = file.suffix in _COMPILED_SUFFIXES
+        if is_compiled and (path in self._main or file.parts[0] in ("scripts", "bin")):
+            return "script"
+        return _file_kind(path, self.texts[path].partition("\n")[0])
+
+    def clues(self, path: str) -> Iterator[Clue]:
+        """Yield the signs of needed scopes in one document, script or recipe file."""
+        role, lines = self.role_of(path), self.lines_of(path)
+        yield from self.main_clues(path)
+        if role == "document":
+            yield from document_clues(lines)
+        elif role == "recipes":
+            pattern = _RECIPE_FILES[PurePosixPath(path).name.lower()][1]
+            for number, line in enumerate(lines, 1):
+                if (command := re.match(pattern, line)) and shell.looks_like_command(command[1]):
+                    yield from code_clues("shell", command[1], number)
+        elif role and any(lines):
+            yield Clue(SHELL, 1, "the skill brings a script")
+            yield from code_clues(role, self.texts[path], 1, own_modules=self._modules)
+
+    def main_clues(self, path: str) -> Iterator[Clue]:
+        """For `SKILL.md`, yield the clues in its frontmatter and in the files that it names."""
+        if _is_skill_file(path):
+            yield from _frontmatter_clues(lines := self.lines_of(path))
+            yield from _reference_clues(lines, self.texts)
 
 
 def _strongest_first(need: Need) -> tuple[bool, bool, str, int]:
@@ -113,34 +186,14 @@ def _shorten_for_quoting(line: str) -> str:
     return text if len(text) <= _EXCERPT_LENGTH else f"{text[: _EXCERPT_LENGTH - 1]}…"
 
 
-def _file_clues(
-    path: str, lines: Sequence[str], skill_text: str, own_modules: Collection[str]
-) -> Iterator[Clue]:
-    """Yield the signs of needed scopes in one document, script or recipe file of a skill."""
-    kind, file = _file_kind(path, lines[0]), PurePosixPath(path)
-    is_used_as_script = path in skill_text or file.parts[0] in ("scripts", "bin")
-    if file.suffix in _COMPILED_SUFFIXES and is_used_as_script:
-        kind = "script"
-    recipes = _RECIPE_FILES.get(file.name.lower())
-    if kind == "document":
-        yield from document_clues(lines)
-    elif recipes and re.search(recipes[0], skill_text):
-        for number, line in enumerate(lines, 1):
-            if (command := re.match(recipes[1], line)) and shell.looks_like_command(command[1]):
-                yield from code_clues("shell", command[1], number)
-    elif kind and any(lines):
-        yield Clue(SHELL, 1, "the skill brings a script")
-        yield from code_clues(kind, "\n".join(lines), 1, own_modules=own_modules)
-
-
 def _reference_clues(lines: Sequence[str], paths: Collection[str]) -> Iterator[Clue]:
     """Yield a need for `fs.read` for each bundled document that `SKILL.md` mentions."""
     for path in paths:
         is_data = PurePosixPath(path).suffix not in ("", *_COMPILED_SUFFIXES)
         is_document = is_data and _file_kind(path) in ("document", None)
-        number = next((n for n, line in enumerate(lines, 1) if path in line), None)
-        if number and is_document and not _is_skill_file(path) and "license" not in path.lower():
-            yield Clue(FS_READ, number, f"refers to {path}", FS_READ)
+        if is_document and not _is_skill_file(path) and "license" not in path.lower():
+            numbers = (number for number, line in enumerate(lines, 1) if path in line)
+            yield from (Clue(FS_READ, n, f"refers to {path}", FS_READ) for n in islice(numbers, 1))
 
 
 def _frontmatter_clues(lines: Sequence[str]) -> Iterator[Clue]:
