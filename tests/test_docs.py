@@ -1,9 +1,9 @@
 """The reference pages name what the code has, and nothing else."""
 
 import ast
+import dataclasses
 import re
 import tomllib
-from itertools import product
 from pathlib import Path
 
 import click
@@ -32,8 +32,13 @@ def synopsis(section):
     return section.split("```")[1]
 
 
-def first_column(text):
-    return re.findall(r"^\| `([^`]+)`", text, re.MULTILINE)
+def list_items(page):
+    """The text of each item in the page's lists, with the lines that continue it."""
+    return re.findall(r"^- (.*(?:\n  .*)*)", page, re.MULTILINE)
+
+
+def names_in(text):
+    return re.findall(r"`([^`]+)`", text)
 
 
 def diagnostics_in_the_source():
@@ -60,11 +65,11 @@ def anchors(page):
 
 
 def test_every_diagnostic_is_documented_with_its_severity():
-    rows = re.findall(r"^\| (`.*?`) \| (.*?) \|", reference("diagnostics.md"), re.MULTILINE)
+    severities = {"Errors": "error", "Warnings": "warning", "Notes": "note"}
     documented = [
-        (name.strip("`"), severity)
-        for names, severities in rows
-        for name, severity in product(names.split(", "), severities.split(", "))
+        (name, severities[item.partition(":")[0]])
+        for item in list_items(reference("diagnostics.md"))
+        for name in names_in(item)
     ]
     assert sorted(documented) == sorted(set(diagnostics_in_the_source()))
 
@@ -85,12 +90,19 @@ def test_every_command_is_documented_with_its_flags():
 
 
 def test_every_setting_is_documented():
-    names = first_column(reference("settings.md"))
+    names = [names_in(item)[0] for item in list_items(reference("settings.md"))]
     assert {name for name in names if name.islower()} == set(KEYS)
 
 
 def test_every_export_is_documented():
     assert set(sections(reference("api.md"))) == set(hatch_skill_overlay.__all__)
+
+
+@pytest.mark.parametrize("name", ["RenderResult", "RenderedSkill", "Diagnostic"])
+def test_every_field_of_an_exported_class_is_documented(name):
+    fields = {field.name for field in dataclasses.fields(getattr(hatch_skill_overlay, name))}
+    public = {field for field in fields if not field.startswith("_")}
+    assert public <= set(names_in(sections(reference("api.md"))[name]))
 
 
 def test_the_readme_leads_to_every_page():

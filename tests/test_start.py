@@ -11,6 +11,7 @@ from tests.hatch.test_front_ends import plugin  # noqa: F401
 from tests.support import Folder, skill_text, typed
 
 ROOT = Path(__file__).parent.parent
+PERSONAL_OVERLAY = ".skill-overlay/overlays/qa/SKILL.local.md"
 
 pytestmark = pytest.mark.skipif(os.name == "nt", reason="the pages are written for a POSIX shell")
 
@@ -76,30 +77,41 @@ def readme_block(command):
     return block
 
 
+def write_the_readmes_overlay(home):
+    _, personal, _ = blocks("README.md", "markdown")
+    home.write(PERSONAL_OVERLAY, personal)
+
+
 def test_the_readme_changes_an_installed_skill(home):
     home.write(".claude/skills/qa/SKILL.md", skill_text("qa", "# QA\n\nRun `npm install`.\n"))
+    write_the_readmes_overlay(home)
     typed(readme_block("skill-overlay init"), home)
     assert "--hook" in home.read(".claude/settings.json")
     assert "`pnpm install`" in home.read(".claude/skills/qa/SKILL.md")
     assert "Put the worst bug first." in home.read(".claude/skills/qa/SKILL.md")
 
 
-def test_the_readmes_project_builds_and_passes_the_snapshot_test(project, home, plugin):  # noqa: F811
-    kinds = ("jinja", "markdown", "toml")
-    [template], [overlay], [settings] = (blocks("README.md", kind) for kind in kinds)
-    project.write("skills/qa/SKILL.md.tmpl", template)
-    project.overlay(overlay)
+def test_the_readmes_project_builds_the_result_that_it_shows(project, home, plugin):  # noqa: F811
+    [template], [settings] = blocks("README.md", "jinja"), blocks("README.md", "toml")
+    team, personal, result = blocks("README.md", "markdown")
+    source, local = "skills/qa/SKILL.md.tmpl", ".claude/skills/qa/SKILL.local.md"
+    output = "build/skills/qa/SKILL.md"
+    for path in (source, local, f"~/{PERSONAL_OVERLAY}", output):
+        assert f"`{path}`" in page("README.md")
+    project.write(source, template)
+    project.write(local, team)
+    write_the_readmes_overlay(home)
     project.write("pyproject.toml", settings.replace("hatch-skill-overlay @ git+URL", plugin))
     project.write("tests/test_skills.py", blocks("docs/testing.md", "python")[0])
-    home.write(".skill-overlay/overlays/qa/SKILL.local.md", "## Mine\n\nMy rule.\n")
     script = "hatch build; pytest --snapshot-update; pytest"
     assert "1 passed" in typed(script, project)
+    assert project.read(output) == result
+    assert all(text in result for text in ("against `main`", team, personal))
+
     [wheel] = project.path.glob("dist/*.whl")
-    built = project.read("build/skills/qa/SKILL.md")
     shipped = read_zip(wheel)["my_skills/skills/qa/SKILL.md"].decode()
-    assert all("against `main`" in text and overlay in text for text in (built, shipped))
-    assert "My rule." in built
-    assert "My rule." not in shipped
+    assert all(text in shipped for text in ("against `main`", team))
+    assert not any(line in shipped for line in personal.splitlines())
 
 
 def test_ci_itself_runs_the_rest_of_the_readme():
