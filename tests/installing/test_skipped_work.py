@@ -44,7 +44,9 @@ def test_an_install_and_an_upgrade_plan_each_skill_once(cli, source, planned):
 
 
 @pytest.mark.parametrize("command", ["status", "apply", "update"])
-def test_an_untouched_skill_is_skipped_and_reported_alike(idle, report, planned, tmp_path, monkeypatch, command):
+def test_an_untouched_skill_is_skipped_and_reported_alike(
+    idle, report, planned, tmp_path, monkeypatch, command
+):
     skipped = report(command)
     assert planned == []
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "empty"))
