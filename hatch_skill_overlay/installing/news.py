@@ -68,10 +68,14 @@ class News(NamedTuple):
 def find_news(skills: Sequence[Wanted], places: Places, repositories: Repositories) -> list[News]:
     """Return the news of each skill's source, in the same order."""
     known, found = _read_offered(places), []
+    locked: dict[str, set[str]] = {}
+    for lock in {each.lock.file: each.lock for each in skills}.values():
+        for entry in lock.entries:
+            locked.setdefault(entry.source, set()).add(entry.name_in_source.rpartition(":")[2])
     for each in skills:
-        locked = (e.name_in_source for e in each.lock.entries if e.source == each.entry.source)
-        seen = {*known.get(_key_of(each), ()), *(name.rpartition(":")[2] for name in locked)}
-        found.append(News(sorted(each.release.siblings - seen), _newer_release(each, repositories)))
+        seen = (known.get(_key_of(each), ()), locked.get(each.entry.source, ()))
+        new_skills = sorted(each.release.siblings.difference(*seen))
+        found.append(News(new_skills, _newer_release(each, repositories)))
     return found
 
 

@@ -239,9 +239,7 @@ def render_project(
     for source in needed:
         if source not in built and source not in unchanged:
             built[source] = build_skill(source, renderer, layers, publication, render, installer)
-            if project.is_foreign:  # The renderer has counted the rendered bytes already.
-                files = built[source].files
-                renderer.total.add(len(files), sum(f.size for f in files if not f.rendered))
+            renderer.count_files(built[source].files)
     skills = tuple(built[source] for source in sources if source not in unchanged)
 
     if is_whole:

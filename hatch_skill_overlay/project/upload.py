@@ -51,14 +51,13 @@ def _fitted(skill: BuiltSkill, fit: HostSettings) -> BuiltSkill:
 def _report(skill: BuiltSkill, new: Mapping[str, object]) -> Iterator[Diagnostic]:
     old, path = skill.frontmatter.values, skill.source.file
     dropped = {**skill.dropped_keys, **{key: old[key] for key in old if key not in new}}
-    changes = [f"drops {', '.join(map(repr, dropped))}"] if dropped else []
+    if dropped:
+        message = f"for an upload, the zip drops {', '.join(map(repr, dropped))}"
+        yield note("upload.fitted", message, path)
     if old.get("description") != new.get("description"):
-        changes.append("has \u2039 and \u203a for < and > in the description")
-    if changes:
-        yield note("upload.fitted", f"for an upload, the zip {', and '.join(changes)}", path)
+        message = "an upload rejects < and > in a description, so the zip has \u2039 and \u203a"
+        yield warning("upload.fitted", message, path, hint="Reword the description without them.")
     for key, loss in _LOSSES.items():
         if dropped.get(key):
-            hint = (
-                "If that is not safe, do not upload this zip, or say the rule in the skill's text."
-            )
+            hint = "If that is not safe, do not upload this zip, or put the rule in the text."
             yield warning("upload.unguarded", f"without '{key}', {loss}", path, hint=hint)
