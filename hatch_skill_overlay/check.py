@@ -283,7 +283,7 @@ def _check_overlay(path: Path, project: Project) -> Iterator[Diagnostic]:
     names = {n for s in project.skills for n in (s.folder.name, *s.overlay_names(s.folder.name))}
     is_unclaimed = name not in (*names, FOR_ALL) and not reader.exists(path.with_name(SKILL_FILE))
     if is_unclaimed and (meant := closest(name, names, cutoff=0.85)):
-        message = f"this project has no skill '{name}' to take this overlay"
+        message = f"this project has no skill '{name}' for this overlay"
         hint = f"Did you mean '{meant}'? Then rename the overlay's folder."
         yield warning("overlay.unused", message, path, hint=hint)
 

@@ -242,8 +242,8 @@ def _added_files(
         if not _is_taken(name, base.names):
             files[name] = ComposedFile(file.data, (overlay, file))
         elif name not in base.names or base.read(name).splitlines() != file.data.splitlines():
-            message = f"left out: the skill has its own '{name}'"
-            hint = "Rename yours, or edit the skill's. If that is a copy of yours, delete it."
+            message = f"this file is left out, because the skill has its own '{name}'"
+            hint = "Rename your file, or edit the skill's. If both are yours, delete the skill's."
             faults.append(warning("overlay.file-clash", message, file.path, hint=hint))
     return files, tuple(faults)
 

@@ -40,11 +40,13 @@ class Folder:
         return self.write(f".claude/skills/{name}/SKILL.local.md", text)
 
     def contents(self):
-        """Every file below the folder with its bytes, to show that nothing changed."""
+        """Every file below the folder with its bytes, except for git's and our cache of runs."""
         return {
             path.relative_to(self.path).as_posix(): path.read_bytes()
             for path in sorted(self.path.rglob("*"))
-            if path.is_file() and ".git" not in path.parts
+            if path.is_file()
+            and ".git" not in path.parts
+            and not path.match("skill-overlay/runs/*")
         }
 
     def git(self, *arguments):

@@ -254,9 +254,9 @@ def update(
         output.print_json({"skills": skills, **_decisions(results)}, diagnostics)
     else:
         is_forecast = dry_run and not check
+        _print_results(results, map(_revision_cell, wanted), diagnostics, is_forecast)
         for change in (c for each in results if is_forecast for c in each.forecast.changes):
             output.print_diff(output.visible(change.diff or f"{change.file} was {change.change}\n"))
-        _print_results(results, map(_revision_cell, wanted), diagnostics, is_forecast)
     if has_errors(diagnostics) or any(each.action is Action.OUTDATED for each in results):
         sys.exit(1)
 

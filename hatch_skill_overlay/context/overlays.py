@@ -122,8 +122,10 @@ class OverlayFinder:
                     diagnostics += problem.diagnostics
                     continue
                 if any(self._is_personal_copy(each, folder_names, skill_folder) for each in found):
-                    message = "left out: this is a personal overlay that was copied with its skill"
-                    hint = "Delete it. If it is the team's, put its text into the skill itself."
+                    message = (
+                        "this personal overlay was copied along with its skill, so it is left out"
+                    )
+                    hint = "Delete it. To share its text, move that into the skill itself."
                     diagnostics.append(warning("publish.personal", message, place.path, hint=hint))
                     continue
                 nearness = (-place.level, folder_names != [FOR_ALL], -number)
@@ -193,8 +195,8 @@ class OverlayFinder:
             if is_trusted(folder, self.home):
                 trusted.append(folder)
             elif any(map(is_overlay_at, paths)):
-                message = "the overlays of this folder count only once you trust it"
-                hint = "If you do, run 'skill-overlay apply' in that folder once."
+                message = "the overlays in this folder are not used until you trust the folder"
+                hint = "To trust it, run 'skill-overlay apply' in that folder once."
                 notes.append(note("overlay.untrusted", message, folder, hint))
         return trusted, notes
 
@@ -320,8 +322,8 @@ def _warn_of_misnamed_overlays(folder: Path) -> Iterator[Diagnostic]:
     try:
         names = list(reader.entries_in(folder))
     except OSError as problem:
-        message = f"any overlay here is left out: {problem.strerror}"
-        hint = "Mend the link or the permissions, or remove it."
+        message = f"cannot look for overlays here: {problem.strerror}"
+        hint = "Fix the link or the folder's permissions, or remove it."
         yield warning("overlay.unused", message, folder, hint=hint)
         return
     for name in filter(MISNAMED_OVERLAY.fullmatch, names):
@@ -371,12 +373,14 @@ def _read_added_files(
                 data, mode = reader.read_bytes(path), reader.permissions_of(path)
                 files.append(OverlayFile(name, path, data, mode))
             else:
-                message = "left out: this is no plain file, or has a name that some systems refuse"
+                message = (
+                    "this is left out: it is not a plain file, or some systems refuse its name"
+                )
                 hint = "Rename or remove it."
                 found.append(warning("overlay.file-clash", message, path, hint=hint))
     if private:
-        message = f"left out as private: {some_of(private)}"
-        hint = "A workspace's overlay is shared. Keep such files in a personal one."
+        message = f"these files look private, so they are left out: {some_of(private)}"
+        hint = "The team shares this overlay, so keep such files in a personal overlay."
         found.append(warning("overlay.file-clash", message, top, hint=hint))
     return tuple(files), tuple(found)
 
@@ -387,7 +391,7 @@ def _files_below(folder: Path, may_read: Callable[[Path], bool]) -> Iterator[Pat
         if is_litter(name):
             continue
         if not may_read(path):
-            message = "a link takes this file of a workspace overlay out of the workspace"
+            message = "this file of a workspace overlay is a link that leads out of the workspace"
             raise SkillOverlayError(error("source.link", message, path, hint="Copy it in."))
         if entry.is_folder and not (entry.is_link and is_looping_link(path)):
             yield from _files_below(path, may_read)

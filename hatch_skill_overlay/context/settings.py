@@ -146,7 +146,9 @@ def table_at(document: Mapping[str, Any], label: str, path: Path) -> Table | Non
     if not isinstance(value, Mapping):
         hint = f"Write [{label}] on a line of its own, with its keys below."
         line = Table({}, path).line_of(label.rpartition(".")[2])
-        raise SkillOverlayError(error("settings.invalid", f"{label} is no table", path, line, hint))
+        raise SkillOverlayError(
+            error("settings.invalid", f"{label} is not a table", path, line, hint)
+        )
     return Table(value, path, label)
 
 
@@ -288,7 +290,9 @@ def _with_assignment(table: object, name: str, text: str) -> dict[str, object]:
     try:
         return {**values, name: parse_toml(f"value = {text}")["value"]}
     except ValueError:
-        message = f"'{name}' is no text in the settings, and {text!r} is no value of another kind"
+        message = (
+            f"'{name}' must have the same type as in the settings, and {text!r} is not a TOML value"
+        )
         hint = 'Write it as in TOML: true, 3, ["a", "b"], or "text" with its quotes.'
         raise SkillOverlayError(error("settings.invalid", message, hint=hint)) from None
 
@@ -361,7 +365,7 @@ def _parse_commands(value: object) -> dict[str, tuple[str, ...]]:
         is_list = isinstance(line, list) and line and line[0]
         if not (is_list and all(isinstance(each, str) and "\0" not in each for each in line)):
             raise ValueError(
-                'No shell runs a command, so give each as a list: usage = ["acme", "--help"]'
+                'Commands run without a shell, so give each as a list: usage = ["acme", "--help"]'
             )
     return {name: tuple(line) for name, line in lines.items()}
 

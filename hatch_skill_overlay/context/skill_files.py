@@ -50,7 +50,7 @@ _SECRET_FILE = re.compile(
 )
 
 _OUTSIDE = "this leads out of the project, or into its version control's files"
-_COPY_HINT = "Put a copy inside the project, in the place of the link or the path."
+_COPY_HINT = "Copy the file into the project, and use that copy instead."
 
 
 class SkillSource(NamedTuple):
@@ -201,7 +201,7 @@ class SourceTotal:
             (self.seconds, SOURCE_SECONDS, f"{SOURCE_SECONDS} seconds of rendering"),
         ):
             if self.is_limited and used > limit:
-                message = f"the skills of this source together pass the limit of {words}"
+                message = f"the skills of this source together exceed the limit of {words}"
                 hint = "Name only the skills that you need."
                 raise SkillOverlayError(error("file.too-large", message, self.root, hint=hint))
 

@@ -286,7 +286,7 @@ def _git_output(root: Path, arguments: tuple[str, ...], stdin: bytes = b"") -> b
         return done.stdout
     reason = done.stderr.decode(errors="replace").strip().partition("\n")[0]
     message = f"git cannot tell which files of this repository are private: {reason}"
-    hint = "Mend the repository so that 'git status' works there, then run this again."
+    hint = "Repair the repository so that 'git status' works there, then run this again."
     raise SkillOverlayError(error("git.failed", message, root / ".git", hint=hint))
 
 

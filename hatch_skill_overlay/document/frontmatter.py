@@ -303,7 +303,7 @@ def _missing_frontmatter(lines: Sequence[str]) -> Frontmatter:
     flaws = {}
     if lines and lines[0].rstrip() == "---":
         hint = "Add a line with '---' after its last key."
-        found = error("frontmatter.unclosed", "the frontmatter never ends", None, 1, hint)
+        found = error("frontmatter.unclosed", "the frontmatter has no closing line", None, 1, hint)
     elif _PREAMBLE.match("".join(lines)):
         message = "a comment or blank line stands above the frontmatter, so agents misread it"
         hint = "Make '---' the first line, and move the rest below the frontmatter."

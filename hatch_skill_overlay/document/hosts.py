@@ -130,11 +130,13 @@ def with_codex_policy(old: bytes | None, path: Path) -> tuple[bytes, list[Diagno
         new = encoded_like(old, with_value(text, path, _POLICY_KEYS, False))
     except (SkillOverlayError, *YAML_ERRORS):
         message = "the policy cannot be added to this file, so Codex may invoke the skill by itself"
-        hint = f"Mend its YAML, or set {'.'.join(_POLICY_KEYS)} to false in it."
+        hint = f"Fix its YAML, or set {'.'.join(_POLICY_KEYS)} to false in it."
         return old, [warning("host.policy", message, path, hint=hint)]
     if value_at(values, *_POLICY_KEYS) is True:
-        message = f"this lets Codex invoke the skill, but '{MANUAL_KEY}' forbids it, and wins"
-        return new, [warning("host.policy", message, path, hint="Take one of the two out.")]
+        message = (
+            f"this setting is overridden, because '{MANUAL_KEY}' forbids Codex to invoke the skill"
+        )
+        return new, [warning("host.policy", message, path, hint="Remove one of the two settings.")]
     return new, []
 
 

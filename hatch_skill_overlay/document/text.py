@@ -33,7 +33,7 @@ def read_text(path: Path) -> str:
     text = decode(read_bytes(path, TEXT_BYTES), path)
     if "\0" in text:
         line = line_at(text, text.index("\0"))
-        message = "this holds a zero byte, as UTF-16 without its mark does"
+        message = "this file has a zero byte, so it may be UTF-16 without a byte order mark"
         raise SkillOverlayError(error("file.encoding", message, path, line, "Save it as UTF-8."))
     return text
 

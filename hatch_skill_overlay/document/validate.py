@@ -129,7 +129,7 @@ def check_leftovers(lines: Sequence[str], in_overlay: bool = False) -> Iterator[
     for index, match in find_in_prose(_TEMPLATE_SYNTAX, lines, kinds):
         kind = "tag that was never run" if "{%" in match[0] else "variable that was never filled"
         message = f"{match[0]} looks like a {kind}"
-        hint = "Only *.tmpl files are rendered. If the braces are meant, put them in backticks."
+        hint = "Only *.tmpl files are rendered. To keep the braces as text, put them in backticks."
         yield warning("advice.unrendered", message, None, index + 1, hint)
         break
 
@@ -190,8 +190,8 @@ def check_live_syntax(lines: Iterable[tuple[int, str]]) -> Iterator[Diagnostic]:
             hint = f"If that is not meant, write \\{match[0]}."
             yield warning("overlay.argument", message, None, number, hint)
         if _COMMAND.search(line):
-            message = "a '!' at a backtick makes Claude Code run a command as the skill loads"
-            hint = "If that is not meant, put a space between the two."
+            message = "a '!' before a backtick makes Claude Code run a command as the skill loads"
+            hint = "If you do not want that, put a space between the two."
             yield warning("text.command", message, None, number, hint)
 
 
@@ -200,12 +200,12 @@ def _check_leftover_placeholders(
 ) -> Iterator[Diagnostic]:
     for index, line in enumerate(lines):
         if kinds[index] is LineKind.FRONTMATTER and (match := PLACEHOLDER.search(line)):
-            message = f"{match[0]} stands in the frontmatter"
+            message = f"{match[0]} is in the frontmatter"
             hint = "Move it below the frontmatter: an overlay changes the body only."
             yield error("placeholder.frontmatter", message, None, index + 1, hint)
     for index, match in find_in_prose(PLACEHOLDER, lines, kinds):
         message = f"{match[0]} is left in text that the agent reads"
-        hint = "Only a build of SKILL.md fills it, once. Remove it here, or put it in backticks."
+        hint = "It is filled in only once, in SKILL.md. Remove it here, or put it in backticks."
         yield error("placeholder.leftover", message, None, index + 1, hint)
 
 
@@ -224,10 +224,12 @@ def _check_conflict_markers(
         if all(kinds[index] is LineKind.CODE for index in markers):
             # A skill about git shows such markers on purpose.
             message = "a code block holds merge conflict markers"
-            hint = "If they are no example, keep one side and delete the markers."
+            hint = "Unless they are an example, keep one side and delete the markers."
             yield warning("advice.conflict-in-code", message, None, number, hint)
         else:
-            message = "merge conflict markers, which an agent would read as instructions"
+            message = (
+                "this file has merge conflict markers, which an agent would read as instructions"
+            )
             hint = "Keep one side of the conflict and delete the markers."
             yield error("skill.conflict", message, None, number, hint)
 
@@ -253,7 +255,7 @@ def _check_name(frontmatter: Frontmatter, folder_name: str, host: Host) -> Itera
         yield error("name.invalid", message, None, line, "Use only a to z, digits and hyphens.")
     elif name != folder_name:
         message = f"the name '{name}' differs from the folder's name, '{folder_name}'"
-        hint = "Make them equal: agents differ on which one counts, and overlays go by the folder."
+        hint = "Make them the same. Some agents use the name, and overlays use the folder's name."
         yield warning("advice.name-mismatch", message, None, line, hint)
 
 
@@ -302,10 +304,10 @@ def _upload_faults_in_keys(frontmatter: Frontmatter) -> Iterator[tuple[str, str,
     """Yield each rule that the frontmatter breaks, with the key at fault and a hint."""
     name, description = frontmatter.text("name") or "", frontmatter.text("description") or ""
     if others := [key for key in frontmatter.values if key not in UPLOAD_KEYS]:
-        hint = f"The host '{UPLOAD}' keeps only those that it takes: {', '.join(UPLOAD_KEYS)}."
+        hint = f"The host '{UPLOAD}' keeps only the allowed keys: {', '.join(UPLOAD_KEYS)}."
         yield f"the frontmatter may not have {some_of(others)}", others[0], hint
     if not frontmatter.readable:
-        yield "the frontmatter must be valid YAML", "", "Mend it as the warning above says."
+        yield "the frontmatter must be valid YAML", "", "Fix it as the warning above says."
     if not name:
         yield "the frontmatter must have a name", "name", "Add one."
     elif not (name.isascii() and is_valid_name(name)):
@@ -317,7 +319,7 @@ def _upload_faults_in_keys(frontmatter: Frontmatter) -> Iterator[tuple[str, str,
         yield f"the name may not hold the reserved word '{word}'", "name", "Rename the skill."
     if "<" in description or ">" in description:
         rule = "the description may not hold an angle bracket, < or >"
-        yield rule, "description", "Say it in words."
+        yield rule, "description", "Reword the description without it."
 
 
 def _upload_faults_in_files(sizes: Mapping[str, int]) -> Iterator[tuple[str, str, str]]:

@@ -137,7 +137,9 @@ def with_value(text: str, path: Path, keys: Sequence[str], value: object) -> str
         if load(changed) == wanted:
             return changed
     message = f"we cannot set '{'.'.join(keys)}' without changing other values"
-    raise document.invalid(message, "Spell out the file's anchors, aliases and tags.")
+    raise document.invalid(
+        message, "Replace the file's YAML anchors, aliases and tags by plain values."
+    )
 
 
 def with_frontmatter_value(text: str, path: Path, key: str, value: object) -> str:

@@ -94,9 +94,7 @@ class HatchBuild:
         target = self.config.plugin_name
         archive = "each zip" if target == "skill" else f"the {target}"
         if is_private:
-            self.say(
-                f"Private, so keep it to yourself: {archive} has your personal text, and {team}."
-            )
+            self.say(f"Do not share this archive: {archive} has your personal text, and {team}.")
         else:
             self.say(f"For others: {archive} has {team}, and no personal text.")
 

@@ -103,18 +103,18 @@ _TROUBLES = {
     "overlay.anchor-unsure": "lost anchors in",
     "installed.missing": "upstream has removed or renamed",
     "overlay.section-changed": "upstream changed a section that you replace or remove in",
-    "overlay.widens": "a layer now allows more tools or sets hooks in",
+    "overlay.widens": "one of your changes now allows more tools or sets hooks in",
 }
 """The words for each diagnostic that the hook's one line repeats while it waits for a decision."""
 _SAID_ONCE = {
     "installed.not-loaded": "an agent does not load",
-    "installed.hidden": "a namesake hides",
-    "installed.twice": "two live copies of",
+    "installed.hidden": "another skill of the same name hides",
+    "installed.twice": "two copies are installed of",
     "overlay.file-clash": "a file of yours is left out of",
     "edit.hidden": "an overlay hides an edit in",
     "edit.bypassed": "the agent may read a copy without your changes in",
     "text.missing-file": "your text names a missing file in",
-    "text.past-cut": "your text will not outlast compaction in",
+    "text.past-cut": "your text comes too late to survive compaction in",
 }
 """The words for each warning that a user may live with. All others are left to `status`."""
 _ADVICE = {
@@ -243,7 +243,7 @@ def _troubles_in(plan: SkillPlan) -> Iterator[_Trouble]:
     proposals = [failed_edit(plan.skill, e, record) for e in plan.edits if e.proposal and record]
     for each in without_notes(plan.diagnostics):
         if each in proposals:
-            yield _Trouble("a proposal waits for your word in", name, "see 'skill-overlay apply'")
+            yield _Trouble("an edit needs your confirmation in", name, "see 'skill-overlay apply'")
         elif each.id in _SAID_ONCE:
             key = "" if each.is_error else f"{plan.skill.store} {name} {each.message}"
             yield _Trouble(_SAID_ONCE[each.id], name, once=key)
@@ -271,10 +271,12 @@ def _all_troubles(
     meant = arrivals.likely_name(orphans[0].name) if len(orphans) == 1 else None
     advice = f"did you mean {_listed([meant])}?" if meant else _SEE_STATUS
     for folder in orphans:
-        yield _Trouble("no skill takes the overlay for", folder.name, advice, once=str(folder))
+        yield _Trouble(
+            "no installed skill matches the overlay for", folder.name, advice, once=str(folder)
+        )
     for each in wrappers:
         if each.drift and each.diagnostics:
-            yield _Trouble("drift from the pin in", each.wrapper.name, _SEE_CHECK)
+            yield _Trouble("the pinned version has changed for", each.wrapper.name, _SEE_CHECK)
         if _is_unchecked(each):
             yield _Trouble("could not check", each.wrapper.name, _SEE_CHECK)
     for name in filter(None, (each.name for each in outdated_packages(session.places))):

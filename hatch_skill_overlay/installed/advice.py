@@ -106,9 +106,9 @@ def pinned_grant_errors(composed: Composed, skill: InstalledSkill) -> Iterator[D
     for effect, words in composed.widenings():
         if wrapper := installed_from(skill.folder):
             subject = "this" if effect else "an edit"
-            message = f"{subject} {words}, beyond the pinned grant of {wrapper}"
+            message = f"{subject} {words}, which goes beyond the pinned grant of {wrapper}"
             path, line = (effect.overlay.path, effect.line) if effect else (skill.file, None)
-            hint = "Take it out, or widen the grant in its X.yaml and install that again."
+            hint = "Remove it, or allow it in the skill's X.yaml and install that file again."
             yield error("overlay.widens", message, path, line, hint)
 
 
@@ -120,7 +120,7 @@ def news(plan: SkillPlan, composed: Composed, notes: dict[str, str]) -> Iterator
             notes[key] = "said"
             subject = f"this {effect.overlay.layer} overlay" if effect else "an edit"
             path, line = (effect.overlay.path, effect.line) if effect else (skill.file, None)
-            hint = "If you did not mean that, take it out."
+            hint = "If you did not mean to allow that, remove it."
             yield warning("overlay.widens", f"{subject} {words}", path, line, hint)
 
     has_cuts = any(anchor.cuts for overlay in plan.overlays.every for anchor in overlay.anchors)
@@ -136,15 +136,15 @@ def news(plan: SkillPlan, composed: Composed, notes: dict[str, str]) -> Iterator
         if before not in (None, notes[key]) and is_new:
             name = "NAME" if overlay.is_for_all else skill.shell_name
             message = f"upstream has changed the section '{effect.name}', which you {anchor.side}"
-            hint = f"See how: skill-overlay diff {name} --upstream"
+            hint = f"To see the change, run: skill-overlay diff {name} --upstream"
             yield warning("overlay.section-changed", message, overlay.path, effect.line, hint)
 
 
 def override_notes(plan: SkillPlan, root: Path) -> Iterator[Diagnostic]:
-    """Yield a note for each part of an overlay that gives way to a nearer overlay."""
+    """Yield a note for each part of an overlay that is overridden by a nearer overlay."""
     for override in plan.overrides:
         winner = short_path(override.winner.overlay.path, root)
-        message = f"the {override.what} gives way to {winner}"
+        message = f"the {override.what} is overridden by {winner}"
         yield note("overlay.overridden", message, override.loser.overlay.path)
 
 
@@ -193,8 +193,8 @@ def _own_text_warnings(
     def missing_files(owner: str, text: str, path: Path) -> Iterator[Diagnostic]:
         for name, line in _skill_files_named_in(text, observed):
             if _is_gone(name, plan, incoming, [path.parent, *observed.places.workspaces]):
-                message = f"{owner} names {name}, which is not there"
-                hint = "Name the file as the skill has it now, or bring it back."
+                message = f"{owner} names {name}, which does not exist"
+                hint = "Use the file's current name, or restore the file."
                 yield warning("text.missing-file", message, path, line, hint)
 
     for overlay in plan.overlays.every:
@@ -250,7 +250,9 @@ def _compaction_warnings(plan: SkillPlan, record: Record) -> Iterator[Diagnostic
     edits = {record.edit_path(result.edit): result.edit for result in plan.edits}
     headings = outline(lines, start).headings if late else []
     anchor = f"<!-- before: {headings[0].title if headings else 'AN EARLY HEADING'} -->"
-    cut = f"past the first {tokens:,} tokens, all that {agent.title} keeps after compaction"
+    cut = (
+        f"after the first {tokens:,} tokens, which is all that {agent.title} keeps after compaction"
+    )
     for path, (index, line) in late.items():
         if path not in edits:
             hint = f"To place it earlier, put this line above it: {anchor}"

@@ -171,7 +171,7 @@ class Arrivals:
                 if name == FOR_ALL:
                     yield from self._warn_if_for_no_skill(path, layer)
                 elif not (is_taken or self._is_for_a_skill_out_of_sight(name, layer)):
-                    message = f"this overlay reaches no skill: none is installed as '{name}'"
+                    message = f"this overlay is not used, because no skill is installed as '{name}'"
                     meant = self.likely_name(name)
                     hint = f"Did you mean '{meant}'? {_NAME_HINT}" if meant else _NAME_HINT
                     yield warning("overlay.orphan", message, path, hint=hint)
@@ -186,7 +186,9 @@ class Arrivals:
             return
         if not any(overlay.is_for(s.accepted_names(s.folder.name)) for s in self._project_skills):
             hint = "Compare its 'skills' with the names that 'skill-overlay status' lists."
-            yield warning("overlay.orphan", "this overlay reaches no skill", path, hint=hint)
+            yield warning(
+                "overlay.orphan", "this overlay matches no installed skill", path, hint=hint
+            )
 
     @property
     def _project_skills(self) -> Sequence[SkillSource]:
@@ -229,7 +231,7 @@ class Arrivals:
             if not skill.is_hooked and pointer_path(overlay, self.places) in pointers:
                 continue
             message = "your agent gets this overlay only once you trust its workspace"
-            hint = "If you do, run 'skill-overlay apply' here once."
+            hint = "To trust it, run 'skill-overlay apply' here once."
             yield warning("overlay.untrusted", message, overlay.path, hint=hint)
 
     def _loading_warnings(self, plan: SkillPlan) -> Iterator[Diagnostic]:
@@ -245,19 +247,23 @@ class Arrivals:
                     yield reach.obstacle
             elif reach.rival and not _has_same_text(reach.rival, skill.file):
                 other = short_path(reach.rival, self.places.project.root)
-                message = f"{title} keeps either this skill or {other}, which has the same name"
+                message = f"{title} loads either this skill or {other}, which has the same name"
                 yield warning("installed.hidden", message, skill.file, hint="Remove one of them.")
             elif skill.checkout and skill.is_hooked and not reach.is_hooked:
-                message = f"{title} reads this from a checkout, so without your changes"
+                message = (
+                    f"{title} reads this from a git checkout, which does not have your changes"
+                )
                 yield warning("installed.not-loaded", message, reach.file, hint="Install a copy.")
             elif reach.agent.host != CLAUDE:
                 continue
             elif plan.was_written and skill.origin is Origin.PLUGIN:
-                message = f"a running {title} has this change only once it reloads its plugins"
+                message = f"a running {title} gets this change only after it reloads its plugins"
                 yield note("installed.reload", message, hint="Type /reload-plugins there.")
             elif is_by_pointer and not has_use_hook(self.places.home):
-                message = f"{title} attaches a workspace's overlay only if it starts at the root"
-                hint = "With the hook that 'skill-overlay init' adds, it gets it in any subfolder."
+                message = f"{title} reads a workspace's overlay only when started in its root"
+                hint = (
+                    "Run 'skill-overlay init' to add a hook that makes it work in subfolders too."
+                )
                 yield note("overlay.pointer-only", message, hint=hint)
 
     def _twins_of(self, skill: InstalledSkill) -> list[InstalledSkill]:
@@ -299,13 +305,13 @@ class Arrivals:
                     mentions[pair].append(path)
         for (old, new), [path, *more] in mentions.items():
             also = f" (and so in {count(len(more), 'more file')})" if more else ""
-            message = f"this sends the agent to {old}{also}, and that lacks your changes"
-            hint = f"Make it name {new}, with 'skill-overlay edit'."
+            message = f"this sends the agent to {old}{also}, which does not have your changes"
+            hint = f"Use 'skill-overlay edit' to change the path to {new}."
             if is_meant or not old.endswith(f"/{SKILL_FILE}"):
                 line = line_at(texts[path], texts[path].index(old))
                 yield warning("edit.bypassed", message, path, line, hint)
             else:
-                message = "some skills read others from the checkout, and so without this overlay"
+                message = "some skills read others from a git checkout, which lacks this overlay"
                 yield note("edit.bypassed", message, plan.overlays.within[0].path)
 
     def _read_markdown(self, checkout: Path) -> tuple[dict[Path, str], Reads]:

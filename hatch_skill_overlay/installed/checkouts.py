@@ -102,7 +102,7 @@ def undeliverable_by_hook(
     """Yield an error if a hook cannot hand the edit over, as it changes a script or frontmatter."""
     old, new = split_lines(to_lf(before)), split_lines(to_lf(after))
     if not name.lower().endswith(READ_AS_TEXT):
-        what = "a file that is no prose"
+        what = "a file that is not prose"
     elif name == SKILL_FILE and old[: body_start(old)] != new[: body_start(new)]:
         what = "its frontmatter"
     else:

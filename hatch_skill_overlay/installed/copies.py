@@ -283,13 +283,13 @@ def _displaced_warnings(
     last, was_deleted = record.ledger.overlay, skill.loses_overlay or overlay.path != found.own
     copy = record.content_of(last) if last and was_deleted else None
     if last and copy and lines_in(decode(copy)) - lines_in(decode(found.contents[overlay.path])):
-        message = "an upgrade took this overlay, and the one in use now lacks some of its text"
+        message = "an upgrade removed this overlay, and your current overlay lacks some of its text"
         hint = "Copy what you still want from this file into the new one."
         yield warning("overlay.displaced", message, record.folder / last.snapshot, hint=hint)
     present = {f"{FILES_FOLDER}/{file.name}" for file in overlay.files}
     for name, entry in record.ledger.files.items():
         if name.startswith(f"{FILES_FOLDER}/") and name not in present:
-            message = f"your {name} is gone since the upgrade, and this is its copy"
+            message = f"your {name} was removed by the upgrade, and this is a copy of it"
             hint = "If you still want it, copy it back."
             yield warning("overlay.displaced", message, record.folder / entry.snapshot, hint=hint)
 
@@ -298,11 +298,11 @@ def _at_risk_warning(found: Overlays, skill: InstalledSkill) -> Iterator[Diagnos
     """Warn if a personal overlay lies in a folder that each upgrade replaces."""
     overlay, is_exposed = found.inside, skill.loses_overlay and not skill.workspace
     if is_exposed and overlay and overlay.path == found.own and found.safe_place:
-        message = "an upgrade deletes this overlay, and only what the last 'apply' saw comes back"
-        what = f"it, with the folder {FILES_FOLDER}," if overlay.files else "it"
-        hint = (
-            f"Move {what} where no installer reaches: {short_path(found.safe_place, skill.folder)}"
+        message = (
+            "an upgrade deletes this overlay, and only the text from your last 'apply' is restored"
         )
+        what = f"it, with the folder {FILES_FOLDER}," if overlay.files else "it"
+        hint = f"Move {what} to a safe place: {short_path(found.safe_place, skill.folder)}"
         yield warning("overlay.at-risk", message, overlay.path, hint=hint)
 
 

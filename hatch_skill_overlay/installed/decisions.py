@@ -102,7 +102,7 @@ def decision_about(result: EditResult, plan: SkillPlan) -> Decision:
         if base and not now_under and set(old.splitlines()) <= set(base.splitlines()):
             texts["nearby"] = _nearest_change(base, *result.proposal)
         commands = {ACCEPT: (*redo, "--mine"), **commands}
-    why = "upstream changed its context" if result.proposal else "it no longer fits"
+    why = "upstream changed the text around it" if result.proposal else "it no longer fits"
     return Decision(
         "proposal" if result.proposal else "conflict",
         name,

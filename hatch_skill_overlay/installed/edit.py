@@ -120,7 +120,10 @@ def file_name(skill: InstalledSkill, path: str) -> str:
     if typed in (skill.folder / SKILL_FILE, _as_on_disk(skill.folder, skill.file)):
         return SKILL_FILE
     if is_overlay_name(typed.name):
-        message, hint = "an overlay is yours, and needs no edit", "Change it in your editor."
+        message, hint = (
+            "this is your own overlay, so you can change it directly",
+            "Change it in your editor.",
+        )
     elif not typed.is_relative_to(skill.folder) or ".git" in typed.relative_to(skill.folder).parts:
         message, hint = "this lies outside the skill", "Give a path from the skill's folder."
     elif not reader.is_file(typed):
@@ -128,7 +131,10 @@ def file_name(skill: InstalledSkill, path: str) -> str:
     elif is_plain_path(name := typed.relative_to(skill.folder).as_posix()) and name == name.strip():
         return name
     else:
-        message, hint = "the store cannot hold this name on every system", "Rename the file."
+        message, hint = (
+            "edits to this file cannot be saved, because some systems refuse its name",
+            "Rename the file.",
+        )
     raise _refused_error(message, typed, hint)
 
 
@@ -145,7 +151,7 @@ def draft_of(skill: InstalledSkill, places: Places, file: str) -> Draft:
     [known] = (each for each in plan.files if each.live.name == file)
     if "\0" in (live := known.live).text:
         raise _refused_error(
-            "this is no text file", live.path, "Only text can be edited and merged."
+            "this is not a text file", live.path, "Only text can be edited and merged."
         )
     return Draft(skill, record, live, known.base, plan)
 
@@ -160,7 +166,7 @@ def replacing(old: str, new: str, draft: Draft) -> str:
     if not old or text.find(old, first + 1) >= 0:
         line = len(split_lines(text[: first + 1]))
         message = "the old text occurs more than once"
-        hint = "Give more of it, so that it names one place."
+        hint = "Give a longer text that occurs only once."
         raise SkillOverlayError(error("edit.not-found", message, draft.live.path, line, hint))
     return text.replace(old, with_line_end(new, end), 1)
 
@@ -203,7 +209,7 @@ def with_failed_edit(edit_id: str, draft: Draft) -> str:
         )
     after = merge_at_likeliest_place(*texts, draft.text, name) if texts else None
     if texts is None or after is None:
-        reason = "it has no likely place in this file"
+        reason = "no similar text is left in this file"
     elif name != result.edit.file and len(result.clashes) < len(clashes_in(*texts, "", name)):
         reason = f"a part of it still belongs in {result.edit.file}"
     elif parses(language := language_of(name, after), draft.text) and not parses(language, after):
@@ -225,7 +231,7 @@ def annotated(result: EditResult, draft: Draft) -> tuple[str, int | None]:
     clashes = clashes_in(*result.edit.texts, draft.text, draft.live.name)
     for clash in sorted(clashes, key=lambda each: -(each.line or 0)):
         note = [
-            f"Edit {result.edit.id}. Make your change again. Lines that start so are not saved.",
+            f"Edit {result.edit.id}. Make your change again. Lines like this are not saved.",
             *(f"  was: {line}" for line in clash.base.splitlines()),
             *(f"yours: {line}" for line in clash.yours.splitlines()),
         ]
@@ -314,7 +320,7 @@ def _validation_errors(text: str, draft: Draft) -> Iterator[Diagnostic]:
 def _edit_own(draft: Draft, after: str, places: Places) -> Edited:
     """Write the change directly into a skill of the user's own, which has no upstream."""
     if draft.skill.checkout or real_path(draft.live.path) != draft.live.path:
-        message, hint = "this file is reached by a link", "Edit it where it really lies."
+        message, hint = "this file is reached by a link", "Edit the file that the link leads to."
         raise _refused_error(message, draft.live.path, hint)
     # With both texts seen, the change can be brought back if an installer replaces the skill.
     commit_skill(draft.plan, places)

@@ -146,6 +146,6 @@ def _upstream_content(
 
 
 def _unknown_upstream_error(name: str, path: Path) -> Diagnostic:
-    message = f"{name} has personal changes, and your store does not have upstream's text of it"
+    message = f"{name} has personal changes, and its original text is not in your store"
     hint = "Other people would get those changes. Start from the skill as its author gave it."
     return error("publish.personal", message, path, hint=hint)

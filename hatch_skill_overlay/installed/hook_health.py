@@ -96,7 +96,7 @@ def idle_hook_warnings(places: Places, hosts: Collection[str]) -> Iterator[Diagn
         for hooks in (list(each.values()) for each in events if each):
             if all(map(is_dead, hooks)):
                 message = f"{agent.title} cannot run {words_of(hooks[0])[0]}, {_NO_HEALING}"
-                hint = "Run 'skill-overlay init' to mend the hook."
+                hint = "Run 'skill-overlay init' to repair the hook."
                 yield warning("init.hook-idle", message, path, hint=hint)
         yield from switched_off(agent, settings, places)
         if agent.host in hosts:

@@ -182,7 +182,7 @@ def parse_heading(text: str, path: Path) -> Ledger:
     """Return the ledger's skill name and place, without reading its rows."""
     header = _HEADER.search(to_lf(text))
     if header is None:
-        raise SkillOverlayError(_damaged_error("its line that names the skill is gone", path, 1))
+        raise SkillOverlayError(_damaged_error("the line that names the skill is missing", path, 1))
     require_known_format(int(header[1]), _VERSION, path)
     return Ledger(unquote(header[2]), unquote(header[3]))
 
@@ -197,7 +197,7 @@ def parse_ledger(text: str, path: Path) -> Ledger:
         if cells[:1] == [_COLUMNS[0]] or not line.strip("|-: "):
             continue
         if len(cells) != len(_COLUMNS) or cells[0] not in tuple(Event):
-            raise SkillOverlayError(_damaged_error("this row is no entry", path, number))
+            raise SkillOverlayError(_damaged_error("this row is not a valid entry", path, number))
         entry = LedgerEntry(Event(cells[0]), *cells[1:])
         has_safe_paths = all(stays_inside(path) for path in (entry.file, entry.snapshot) if path)
         is_whole = entry.event is not Event.EDIT or (entry.id and entry.file)
@@ -224,5 +224,5 @@ def _quoted(text: str) -> str:
 
 
 def _damaged_error(reason: str, path: Path, line: int) -> Diagnostic:
-    hint = "Mend the line, or restore the file from git or a backup. Nothing was changed."
+    hint = "Fix the line, or restore the file from git or a backup. Nothing was changed."
     return error("store.damaged", f"the ledger is damaged: {reason}", path, line, hint)

@@ -91,7 +91,7 @@ class Listing:
         top = ", ".join(f"{each.name} ({each.size:,})" for each in self.largest[:3])
         line = (
             f"{self.title} needs about {self.needed:,} of "
-            f"{self.budget:,} {self.unit} with {self.assumes}; most for {top}."
+            f"{self.budget:,} {self.unit} with {self.assumes}. The largest are {top}."
         )
         if not (cut := self.cut):
             return [line]

@@ -43,14 +43,14 @@ def adopted(plan: SkillPlan) -> Iterator[Diagnostic]:
     """Yield a note for the adopted changes by hand, which says how to undo them."""
     name, folder = plan.skill.shell_name, plan.skill.folder
     if edits := [each for each in plan.adopted if each.why == BY_HAND]:
-        message = f"your change by hand becomes edit {', '.join(each.id for each in edits)}"
+        message = f"your manual change is saved as edit {', '.join(each.id for each in edits)}"
         hint = (
             f"To undo it: skill-overlay revert {name} {edits[0].id if len(edits) == 1 else 'ID'}; "
             f'to give a reason: skill-overlay edit {name} --capture --why "..."'
         )
         yield note("edit.adopted", message, plan.skill.path_of(edits[0].file), hint)
     for path in plan.adopted_into:
-        message = f"your change by hand goes into {short_path(path, folder.parents[2])}"
+        message = f"your manual change is saved in {short_path(path, folder.parents[2])}"
         yield note("edit.adopted", message, folder, "To undo it, change or delete it there.")
 
 
@@ -80,14 +80,14 @@ def changed_meanwhile(path: Path) -> Diagnostic:
 
 def composed_anew(live: LiveFile, version: str, copy: Path, record: Record) -> Diagnostic:
     """Return the note that a file which git had merged was made anew."""
-    message = f"after git's merge, this file is made anew from upstream {version} and the ledger"
+    message = f"git merged this file, so it is rebuilt from version {version} and your edits"
     hint = f"Git's version is kept as {short_path(copy, record.folder.parent.parent)}"
     return note("installed.merged", message, live.path, hint)
 
 
 def left_behind(skill: InstalledSkill, edit: Edit, record: Record) -> Diagnostic:
     """Return the warning for an edit whose row a cherry-pick brought without its texts."""
-    message = f"edit {edit.id} ({edit.why}) is left out: git has its row here, and not its commit"
+    message = f"edit {edit.id} ({edit.why}) is left out, as its commit is not on this branch"
     command = f"skill-overlay revert {skill.shell_name} {edit.id}"
     hint = f"Merge or pick that commit. Or drop the edit, also for later merges: {command}"
     return warning("edit.left-behind", message, record.path, hint=hint)
@@ -95,16 +95,20 @@ def left_behind(skill: InstalledSkill, edit: Edit, record: Record) -> Diagnostic
 
 def set_back(live: LiveFile, entry: LedgerEntry, record: Record) -> Diagnostic:
     """Return the warning that git has left a file on an older upstream than the ledger has."""
-    message = f"the ledger has reached upstream {entry.version}, but git left this file on another"
+    message = (
+        f"the skill was upgraded to {entry.version}, but git left another version of this file"
+    )
     snapshot = short_path(record.folder / entry.snapshot, record.folder.parent.parent)
-    hint = f"If that is not meant, upgrade again or copy {snapshot} over it. Then run 'apply'."
+    hint = f"To get the new version, upgrade again or copy {snapshot} over it. Then run 'apply'."
     return warning("installed.set-back", message, live.path, hint=hint)
 
 
 def left_in_checkout(plan: SkillPlan) -> Iterator[Diagnostic]:
     """Warn if a checkout still has text that we once wrote into it."""
     if plan.skill.checkout and plan.files[0].live.stamp:
-        message = "git sees the text that we once wrote here; your layers now arrive by hook"
+        message = (
+            "this file still has your changes written into it, although a hook now delivers them"
+        )
         hint = "Restore the file as its author gave it, for example with 'git restore'."
         yield warning("installed.checkout-written", message, plan.skill.file, hint=hint)
 
@@ -115,14 +119,14 @@ def lost_source(plan: SkillPlan, observed: Observed) -> Diagnostic | None:
     if name not in plan.links or observed.files[SKILL_FILE].behind is not None:
         return None
     message = f"upstream has removed or renamed '{skill.name}'; your version of it stays installed"
-    hint = "Delete the skill's folder to let it go. Your changes are kept in the store."
+    hint = "To remove it, delete the skill's folder. Your changes are kept in the store."
     target = absolute_path(target_of(skill.folder, name, plan.links))
     return warning("installed.missing", message, target, hint=hint)
 
 
 def lost_history(skill: InstalledSkill) -> Diagnostic:
     """Return the warning that the store has lost the skill's history."""
-    message = "the store has lost this skill's history, so its ledger starts afresh"
+    message = "the store has lost this skill's history, so a new ledger is started"
     hint = "Earlier edits are still in the file, but the next upgrade drops them: make them again."
     return warning("store.gap", message, skill.file, hint=hint)
 
@@ -138,17 +142,19 @@ def failed_edit(skill: InstalledSkill, result: EditResult, record: Record) -> Di
         message = f"the store has lost the text of {what}"
         return error("store.damaged", message, record.edit_path(edit), hint=hint)
     if result.proposal:
-        message = f"upstream changed the context of {what}, so it waits for your word"
+        message = f"upstream changed the text around {what}, so you need to confirm it"
         hint = f"Take the proposal: {redo} --mine\n  Or redo it: {ways_out}"
         return error("edit.conflict", message, path, line, hint)
     if place is None:
-        return error("edit.stale", f"the place of {what} is gone", path, hint=hint)
+        return error(
+            "edit.stale", f"upstream removed the text that {what} changes", path, hint=hint
+        )
 
     message = f"upstream changed the words of {what}"
     if place.file not in (None, edit.file):
         message = f"upstream seems to have moved the text of {what} here, from {edit.file}"
     elif all(each.is_word_for_word for each in result.clashes):
-        message = f"upstream moved the text of {what}, or changed what it stands in"
+        message = f"upstream moved the text of {what}, or changed the block around it"
     path = skill.path_of(place.file or edit.file)
     hint = f"Put your words here: {redo} --mine\n  Or redo it: {ways_out}"
     if result.status is Status.STALE:

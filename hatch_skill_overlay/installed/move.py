@@ -127,7 +127,9 @@ def follow_prefixes(installed: Sequence[InstalledSkill], places: Places) -> list
                 move_changes(old_name, str(new.folder), places, dry_run=False, share_edits=False)
                 if old:
                     _remove_links(old, places)
-                message = f"'{name}' is now installed as '{new.name}', and your changes went along"
+                message = (
+                    f"'{name}' is now installed as '{new.name}', and your changes were moved to it"
+                )
                 notes.append(note("installed.renamed", message, new.folder))
     return notes
 
@@ -244,7 +246,7 @@ def _left_behind_warnings(
 ) -> Iterator[Diagnostic]:
     """Yield a diagnostic for a grant or overlays that the move does not carry over."""
     if grant := record.ledger.grant:
-        message = f"the grant of {grant.why} is not moved, so '{new.name}' is not bounded"
+        message = f"the grant of {grant.why} is not moved, so '{new.name}' is not limited by it"
         hint = f"Run 'skill-overlay wrap {new.name_to_type}', and install its X.yaml."
         yield warning("move.left-behind", message, new.file, hint=hint)
     if record.ledger.pointers and not old.workspace:
@@ -312,7 +314,7 @@ def _plan_overlay_moves(
         for file in files:
             other = target.with_name(FILES_FOLDER) / file.name
             if reader.bytes_or_none(other) not in (None, file.data):
-                message = f"{short_path(other, Path.cwd())} is another file of this name"
+                message = f"{short_path(other, Path.cwd())} already exists with other content"
                 hint = "Rename or delete one, and run this again. Nothing was moved."
                 raise SkillOverlayError(error("move.refused", message, file.path, hint=hint))
         if present.strip():
@@ -330,7 +332,9 @@ def _require_still_private(
     """Raise if git ignores one of these files now, and would share that file after the move."""
     for path in filter(lookup.is_private, filter(reader.lexists, paths)):
         if not lookup.is_private(new := target.parent / path.relative_to(source.parent)):
-            message = f"git ignores this, and would share it as {short_path(new, Path.cwd())}"
+            message = (
+                f"git ignores this file, but would not ignore it as {short_path(new, Path.cwd())}"
+            )
             hint = "Let git ignore that path too, and run this again. Nothing was moved."
             raise SkillOverlayError(error("move.refused", message, path, hint=hint))
 

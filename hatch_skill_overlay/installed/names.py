@@ -43,7 +43,7 @@ def resolve(name: str, skills: Sequence[InstalledSkill]) -> InstalledSkill:
 
 def ambiguous_name(name: str, choices: Sequence[str]) -> SkillOverlayError:
     """Return the error for a name that could mean each of these skills."""
-    message = f"{len(choices)} skills go by '{name}'"
+    message = f"{len(choices)} skills are called '{name}'"
     hint = f"Name one of them: {', '.join(choices)}"
     return SkillOverlayError(error("skill.unknown", message, hint=hint))
 

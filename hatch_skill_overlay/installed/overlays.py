@@ -218,7 +218,7 @@ def overlay_to_edit(skill: InstalledSkill | None, layer: Layer, places: Places) 
         candidates = places.lookup_for(None).candidates(layer, [FOR_ALL], None)
         existing, name = next(filter(is_overlay_at, candidates), None), FOR_ALL
     if existing and _lies_with_installer(existing, skill):
-        message = "this overlay really lies in a folder that belongs to the skill's installer"
+        message = "this overlay is linked into a folder that belongs to the skill's installer"
         hint = "Move its text to a real file elsewhere, and remove this one."
         raise SkillOverlayError(error("note.refused", message, existing, hint=hint))
     if existing:
@@ -226,7 +226,7 @@ def overlay_to_edit(skill: InstalledSkill | None, layer: Layer, places: Places) 
     if layer is Layer.PERSONAL:
         return places.home.stored_overlays / name / OVERLAY_FILE
     if (workspace := (skill and skill.workspace) or places.workspace_for(CLAUDE)) is None:
-        message = "the home folder is never a workspace"
+        message = "the home folder cannot be a workspace"
         raise SkillOverlayError(error("note.refused", message, hint="Use --scope personal."))
     if skill and skill.workspace:
         return safest_place(skill, places, layer)
@@ -282,6 +282,6 @@ def _unused_variable_warnings(
     is_meant = skill.variables or any(not each.is_for_all for each in own)
     if is_meant and digest_of_variables(merged_variables(own)) != skill.variables:
         path, line = (own[-1].path, own[-1].header.variables_line) if own else (skill.file, None)
-        message = "variables count only as a template is rendered, and this skill is finished"
+        message = "these variables have no effect, because the installed skill is not a template"
         hint = "If it comes from a project with templates, run 'skill-overlay install' again."
         yield warning("overlay.undelivered", message, path, line, hint)

@@ -118,7 +118,7 @@ class AgentViews:
         if flaw := next(_reasons_to_drop(skill, way, planned), None):
             return replace(reach, obstacle=flaw)
         if settings := self._file_turning_off(way, name):
-            message = f"this turns '{name}' off, so {agent.title} does not load it"
+            message = f"this file turns '{name}' off, so {agent.title} does not load it"
             found = warning("installed.not-loaded", message, settings, hint="Turn it on again.")
             return replace(reach, obstacle=found, is_turned_off=True)
         rivals = [

@@ -251,7 +251,12 @@ def check_name(name: str, source: Path | None) -> Iterator[Diagnostic]:
     """Yield an error if some system cannot use this name for a skill's folder."""
     if not is_portable(name) or "/" in name or name.startswith(".") or name.endswith((".", " ")):
         hint = "Rename the skill's folder to lower-case letters, digits and hyphens."
-        yield error("install.unsafe", f"{name!r} cannot name a skill's folder", source, hint=hint)
+        yield error(
+            "install.unsafe",
+            f"{name!r} is not a valid name for a skill's folder",
+            source,
+            hint=hint,
+        )
 
 
 def unportable_paths(names: Iterable[str], source: Path | None) -> Iterator[tuple[str, Diagnostic]]:
@@ -264,7 +269,7 @@ def unportable_paths(names: Iterable[str], source: Path | None) -> Iterator[tupl
         for path in (*(f"{folder}/" for folder in folders_above(name)), name):
             other = seen.setdefault(path_key(path.removesuffix("/")), path)
             if other != path:
-                yield name, unsafe(name, f"and {other!r} are one path on some systems", source)
+                yield name, unsafe(name, f"and {other!r} are the same path on some systems", source)
                 break
 
 

@@ -44,11 +44,13 @@ def gone_skill(
     is_taken = has_namesake or matching(name, [skill for skill in others if skill != new])
     old = qualified_name_of(record) if is_taken else name
     if found is None:
-        message = f"'{name}' is no longer installed; your changes are kept, and return with it"
-        hint = f"See them with 'skill-overlay diff {name}', or let them go with 'revert'."
+        message = (
+            f"'{name}' is no longer installed; your changes are kept for when you reinstall it"
+        )
+        hint = f"See them with 'skill-overlay diff {name}', or drop them with 'revert'."
         found = warning("installed.missing", message, record.path, hint=hint)
 
-    question = f"'{name}' is gone, and your changes to it reach no skill."
+    question = f"'{name}' is no longer installed, so your changes to it are not used."
     commands: dict[str, tuple[str, ...]] = {DROP: ("revert", old)}
     move = f"skill-overlay move {shlex.quote(old)}"
     hint = f"{found.hint}\n  If it was renamed: {move} NEW"

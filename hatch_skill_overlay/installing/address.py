@@ -157,7 +157,9 @@ def parse_remote(text: str) -> Address | None:
         return None
     protocol, login, rest = url.groups("")
     if protocol not in PROTOCOLS:
-        raise bad_source(f"we do not fetch by {protocol}", f"Use one of: {', '.join(PROTOCOLS)}.")
+        raise bad_source(
+            f"cannot fetch by the protocol {protocol}", f"Use one of: {', '.join(PROTOCOLS)}."
+        )
     if protocol != "file" and not _HOST.match(rest):
         raise bad_source("this URL has no valid host", "In a password, write '/' as %2F.")
     if protocol == "ssh" and login[:1].isalnum():
@@ -197,7 +199,9 @@ def _parse_repository(prefix: str, rest: str) -> Address:
         address = replace(address, path=folder)
     address = _with_ending(address, ending[0] if ending else "")
     if address.kind is SourceKind.SITE and (address.ref or address.path):
-        raise bad_source("a site has no refs or folders", "Name only its URL, and the skills.")
+        raise bad_source(
+            "the URL of a site cannot name a ref or a folder", "Name only its URL, and the skills."
+        )
     return address
 
 
@@ -240,8 +244,8 @@ def _with_query(address: Address, query: str) -> Address:
         elif not _VIEW_KEYS.fullmatch(key):
             # A word with no value may be a token.
             part = f"{key!r} in this URL's query" if value else "this URL's query"
-            hint = "Take it out. Name a folder and a ref as in URL.git/PATH#REF."
-            raise bad_source(f"{part} cannot be followed", hint)
+            hint = "Remove it. Name a folder and a ref as in URL.git/PATH#REF."
+            raise bad_source(f"{part} is not supported", hint)
     return address
 
 
@@ -266,7 +270,9 @@ def _with_ref(address: Address, ref: str) -> Address:
         path = address.path[len(ref) - len(address.ref) :]
         return replace(address, ref=ref, path=path, is_page=False)
     message = f"this names two refs, {address.ref!r} and {ref!r}"
-    raise bad_source(message, "Take one out. What follows a '#' is a ref, not a place in a page.")
+    raise bad_source(
+        message, "Remove one of them. What follows a '#' is a ref, not a place in a page."
+    )
 
 
 def bad_source(message: str, hint: str, path: Path | None = None) -> SourceError:

@@ -88,7 +88,7 @@ def _read_members(path: Path) -> list[_ArchiveMember]:
         hint = "Name a project, a folder of skills, a skill, a wheel, a zip or a tarball."
         raise bad_source(message, hint, path) from None
     if outside := [member.name for member in members if _leads_out(member.name)]:
-        reason = "is no plain path inside the archive"
+        reason = "is not a plain path inside the archive"
         raise SkillOverlayError(*(unsafe(name, reason, path) for name in outside))
     # Windows PowerShell writes backslashes.
     members = [m._replace(name=posixpath.normpath(m.name.replace("\\", "/"))) for m in members]

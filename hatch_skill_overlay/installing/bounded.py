@@ -70,7 +70,9 @@ class WrappedSkill:
         writes = allowed_write_needs(self.needs, wrapper.denied) if meets(scopes, SHELL) else []
         if loose := {need.command for need in writes if not meets(scopes, need.scope)}:
             names = some_of(loose)
-            gaps.append(f"These need a scope that is not granted, yet are not denied: {names}.")
+            gaps.append(
+                f"These tools are not blocked, although their scope is not granted: {names}."
+            )
         # A layer only adds to the frontmatter, so it cannot take an approval away.
         outside = approved_but_not_granted(wrapper, approved) if self.borrowed.plan else []
         if free := [tool for tool in outside if tool.partition("(")[0] not in disallowed]:
@@ -179,7 +181,7 @@ def outdated_copies(
     if plan and plan.record and plan.grant and plan.grant.why == name:
         with suppress(SkillOverlayError):
             if plan.record.content_of(plan.grant) != wrapped.layer():
-                message = f"this skill is bounded by an earlier grant of {name}"
+                message = f"this skill is limited by an earlier grant of {name}"
                 hint = f"Renew it with '{command}'."
                 yield warning("wrap.outdated", message, plan.skill.file, hint=hint)
     copies = [skill for skill in skills if installed_from(skill.folder) == name]

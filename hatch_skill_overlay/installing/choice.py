@@ -94,7 +94,9 @@ def is_internal_release(release: Release) -> bool:
 
 def internal_note(names: Collection[str]) -> Diagnostic:
     """Return the note that these internal skills are left out."""
-    message = f"left out as internal to the source: {some_of(names)}"
+    message = (
+        f"these skills are left out, because the source marks them as internal: {some_of(names)}"
+    )
     return note("source.left-out", message, hint="To install one, give its name.")
 
 
@@ -128,7 +130,7 @@ def plugin_notes(sources: Sequence[SkillSource], selection: FileSelection) -> It
         for name in _PLUGIN_PARTS.intersection(names)
     ]
     if parts:
-        message = f"only skills are installed, and not these parts of a plugin: {some_of(parts, 5)}"
+        message = f"only skills are installed, so these parts are left out: {some_of(parts, 5)}"
         yield note("source.left-out", message)
 
 

@@ -114,7 +114,7 @@ def _require_workspace(agent: Agent, workspace: Path | None) -> Path:
     if not agent.project_folders:
         message = f"{agent.host} reads no skills from a workspace"
     elif workspace is None:
-        message = "the home folder is never a workspace"
+        message = "the home folder cannot be a workspace"
     else:
         return workspace
     raise SkillOverlayError(error("install.scope", message, hint="Use --scope personal."))

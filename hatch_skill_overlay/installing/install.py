@@ -336,7 +336,7 @@ def _check_limits_stay(install: Install) -> Iterator[Diagnostic]:
         return
     message = f"this skill was installed from the X.yaml of {name}, and a plain copy has none of "
     message += "its limits"
-    hint = "Install that X.yaml to keep them; or --force drops them."
+    hint = "Install that X.yaml to keep them, or add --force to drop them."
     found = error("wrap.limits-dropped", message, folder, hint=hint)
     if not install.force:
         raise SkillOverlayError(found)
@@ -369,7 +369,7 @@ def _require_free_paths(install: Install) -> None:
         if link := link_between(folder, path) or (path if link_target(path) else None):
             found.append(link_error(link))
         elif name not in dropped and (other := _path_of_wrong_kind(folder, name, dropped)):
-            message = f"this is not ours, and stands where the skill's {name} would go"
+            message = f"this was not installed with the skill, and is in the way of its {name}"
             found.append(error("install.taken", message, other, hint="Move it away."))
     if found:
         raise _TakenError(*unique(found))
@@ -410,10 +410,10 @@ def _files_to_save(install: Install, lives: Mapping[str, LiveFile]) -> list[Live
 
 def _in_the_way_error(name: str, skill: InstalledSkill, receipt: Receipt) -> Diagnostic:
     """Return the error for a hand-edited or foreign file that the install would replace."""
-    path, force = skill.folder / name, "--force saves a copy, then goes on."
+    path, force = skill.folder / name, "add --force to save a copy and replace it."
     if name not in receipt.names:
-        message = "we did not write this file, and the skill now has a file of that name"
-        return error("install.taken", message, path, hint=f"Move it away; or {force}")
+        message = "this file was added by hand, and the new version has a file of the same name"
+        return error("install.taken", message, path, hint=f"Move it away, or {force}")
     command = f"skill-overlay edit {shlex.quote(skill.name_to_type)} --capture"
     message = "this file was changed by hand, so the skill is left as it is"
-    return error("install.edited", message, path, hint=f"Record it with '{command}'; or {force}")
+    return error("install.edited", message, path, hint=f"Record it with '{command}', or {force}")

@@ -47,7 +47,7 @@ from hatch_skill_overlay.pins.search import as_wrapper_file
 _LOCK_FORMAT = 1
 _HEADING = "# Written by skill-overlay. 'skill-overlay install' restores these skills.\n"
 _TABLE = "[[skills]]"
-_MEND = "Mend it, or restore the file from git or a backup. Nothing was changed."
+_MEND = "Fix it, or restore the file from git or a backup. Nothing was changed."
 _NAMED_SOURCES = ".sources/named.json"
 _NAMED_SOURCES_FORMAT = 1
 
@@ -158,7 +158,7 @@ class Lock:
                 raise bad_source("a site has no 'path', 'ref' or 'commit'", _MEND)
             return require_safe(replace(address, path=entry.path, ref=entry.ref))
         except UnicodeError:
-            message = "this locale cannot spell the entry"
+            message = "this entry has characters that your locale does not support"
             raise _invalid_lock_error(
                 message, self.file, entry.line, "Use a UTF-8 locale."
             ) from None
@@ -234,7 +234,7 @@ def allowed_address(entry: LockEntry, lock: Lock, places: Places) -> Address:
     if any(each.source == entry.source for each in earlier.entries):
         return address
     message = f"'{entry.name}' would be copied from {needed[-1]}, which is outside the workspace"
-    hint = f"If you want that, name the source once: {_install_command(address, entry)}"
+    hint = f"To allow that, run this once: {_install_command(address, entry)}"
     raise SkillOverlayError(error("lock.outside", message, lock.file, entry.line, hint))
 
 

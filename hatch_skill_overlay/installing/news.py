@@ -53,7 +53,7 @@ def unmet_need_warnings(skills: Sequence[Wanted]) -> Iterator[Diagnostic]:
     for host, uses in variables.items():
         who = "only a plugin gets" if host == CLAUDE else f"{host} may not fill in Claude Code's"
         message = f"{who} {some_of(uses)}, used by {_users(uses.values())}"
-        hint = "Put in what it stands for, with 'skill-overlay edit NAME'."
+        hint = "Replace the variable by its value with 'skill-overlay edit NAME'."
         yield warning("host.variable", message, hint=hint)
 
 
@@ -90,12 +90,12 @@ def news_notes(skills: Sequence[Wanted], news: Sequence[News]) -> Iterator[Diagn
         if newest:
             behind.setdefault((entry.source, entry.ref, newest), set()).add(entry.name)
     for source, names in gained.items():
-        message = f"{source} has skills that are new to you: {some_of(names)}"
-        yield note("update.available", message, hint="Take one with 'install SOURCE NAME'.")
+        message = f"{source} has new skills: {some_of(names)}"
+        yield note("update.available", message, hint="Install one with 'install SOURCE NAME'.")
     for (source, tag, newest), names in behind.items():
         message = f"{source} has the release {newest}, and you have {tag}"
         command = shlex.join(["skill-overlay", "update", *sorted(names), "--to", newest])
-        yield note("update.available", message, hint=f"To move on: {command}")
+        yield note("update.available", message, hint=f"To upgrade, run: {command}")
 
 
 def remember_offered(skills: Sequence[Wanted], places: Places, is_update: bool) -> list[Change]:

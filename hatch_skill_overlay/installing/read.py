@@ -177,7 +177,7 @@ class LocalReader:
             releases, remarks = finished.offer(self)
             remarks += tuple(files.warnings())
         if templates and not is_ours:
-            message = "these templates seem to be another tool's, so the finished files are taken"
+            message = "these templates seem to be another tool's, so the finished files are used"
             hint = "If they are for this tool, add a skill-overlay.toml there; it may be empty."
             remarks += (note("template.foreign", message, folder, hint),)
         return Offer(releases, remarks)
@@ -440,13 +440,13 @@ def _built_by_author(source: SkillSource, project: Project, total: SourceTotal) 
             release = finished.read_skill(
                 source._replace(file=folder / SKILL_FILE), lambda _: set(), total
             )
-            message = "these finished files are taken, as the template needs a command or a kit"
+            message = (
+                "the finished files are installed, because the template needs a command or a kit"
+            )
             release = replace(release, project=normalize_package_name(project.name or ""))
             found = note("template.foreign", message, folder)
             if newer := [short_path(each, project.root) for each in changed(folder)]:
-                message = (
-                    f"an install needs these finished files, but they predate {some_of(newer)}"
-                )
+                message = f"these finished files are older than {some_of(newer)}"
                 found = error(
                     "output.stale", message, folder, hint=f"The source needs a build. {BUILD_FIRST}"
                 )

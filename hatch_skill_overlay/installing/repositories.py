@@ -188,7 +188,7 @@ class Repositories:
         found = _run_git(address, folder, "rev-parse", f"{commit}^{{commit}}")
         if found.has_failed:
             message = f"{address.location} has no branch, tag or commit '{commit}'"
-            hint = "Check it. If upstream rewrote its history, 'update' moves on to what is there."
+            hint = "Check the name. If upstream rewrote its history, run 'update'."
             raise SkillOverlayError(error("git.failed", message, hint=hint))
         return _Clone(folder, found.stdout.strip(), is_partial)
 
@@ -371,7 +371,7 @@ def _require_success(done: _GitOutput, address: Address) -> None:
     reason = printable(line[1]) if line else "git was stopped"
     url = address.location
     if re.fullmatch(r"transport '.*' not allowed", reason):
-        hint = "Your git forbids it, by a protocol setting or GIT_ALLOW_PROTOCOL. Use another URL."
+        hint = "A protocol setting of git, or GIT_ALLOW_PROTOCOL, forbids this. Use another URL."
         raise SkillOverlayError(error("git.failed", f"cannot fetch {url}: {reason}", hint=hint))
     if _LOGIN_REFUSED.search(done.stderr):
         message = f"{url} refused the login, or is not there: {reason}"

@@ -83,7 +83,7 @@ class HoldRule:
         for pin in self.pins:
             if pin.borrowed and pin.borrowed.file == install.skill.file:
                 command = pin.wrapper.command("wrap")
-                hint = f"To move on, install the skill from its source, then run '{command}'."
+                hint = f"To upgrade, install the skill from its source, then run '{command}'."
                 yield error("update.held", message, pin.wrapper.path, pin.wrapper.line, hint)
 
     def _decision_errors(self, install: Install) -> Iterator[Diagnostic]:
@@ -95,9 +95,9 @@ class HoldRule:
         if not reasons or install.force or install.is_rollback or self.agrees(install, waiting):
             return
         message = f"the new version of '{install.release.name}' is held back: {'; '.join(reasons)}"
-        hint = "To take it all the same, and settle any edit afterwards, add --force."
+        hint = "To install it anyway and settle your edits afterwards, add --force."
         if not tools and all(each.kind == "proposal" for each in waiting):
-            hint = f"To take it with the proposal, add --accept.\n  {hint}"
+            hint = f"To install it with the proposed edit, add --accept.\n  {hint}"
         yield error("update.held", message, install.skill.file, hint=hint)
 
 
@@ -353,7 +353,7 @@ def _destinations_with(
         return [each for each in found if each.workspace == found[0].workspace]
     installed = find_installed(places)
     if others := matching(name, installed):
-        message = f"'install' did not put '{name}' there, and we remove only what we wrote"
+        message = f"'install' did not install '{name}', so 'uninstall' does not remove it"
         hint = "Check --scope and --host, or remove the skill the way that it was installed."
         raise SkillOverlayError(error("install.taken", message, others[0].folder, hint=hint))
     hint = f"{did_you_mean(name, [each.name for each in installed])}'status' lists the skills."

@@ -71,7 +71,7 @@ _MOST_REDIRECTS = 10
 _CONNECTIONS = 8
 _LOGIN_HINT = "If the site needs a login, put it in ~/.netrc."
 _LONGEST_SILENCE = 30
-_FOR_THE_OWNER = "Run this again later. If it stays so, tell the site's owner."
+_FOR_THE_OWNER = "Run this again later. If it fails again, tell the site's owner."
 
 
 class _RefusedError(SkillOverlayError):
@@ -183,7 +183,9 @@ class SiteIndex:
             raise MissingSkillsError(*(unknown_skill_error(name, known) for name in unknown))
         remarks = []
         if not local.names and (invalid := [repr(n) for n in self._entries if n not in known]):
-            message = f"left out, as the index gives them no valid name: {some_of(invalid)}"
+            message = (
+                f"these skills are left out, because their names are not valid: {some_of(invalid)}"
+            )
             remarks.append(warning("source.unreadable", message, hint=_FOR_THE_OWNER))
         if not (names := [name for name in known if not local.names or name in local.names]):
             message = f"{self.address.location} lists no skills"
@@ -241,7 +243,7 @@ class SiteIndex:
         if digest(data) != expected[1]:
             data = self._client.get(url, base=self._index_url).data
         if digest(data) != expected[1]:
-            raise self._flawed(name, "has another digest than the file that the site sent")
+            raise self._flawed(name, "has a digest that does not match the downloaded file")
         path = self._store(name, expected[1], file, data)
         return path if file == name else self._store(name, expected[1], name, _zipped({file: data}))
 
@@ -252,7 +254,7 @@ class SiteIndex:
             raise self._flawed(name, f"needs a list of 1 to {ARCHIVE_ENTRIES:,} 'files'")
         for file in files:
             if not (isinstance(file, str) and stays_inside(file) and is_plain_path(file)):
-                raise self._flawed(name, f"lists {file!r}, which is no plain path in its folder")
+                raise self._flawed(name, f"lists {file!r}, which is not a plain path in its folder")
         get = partial(self._client.get, base=self._index_url)
         return {file: get(quote(f"{name}/{file}")).data for file in files}
 

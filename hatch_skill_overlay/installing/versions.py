@@ -143,7 +143,9 @@ def locked_versions(
             found = asked.with_remarks(*(replace(d, severity="error") for d in release.diagnostics))
         elif found.entry.digest != entry.digest and not has_errors(release.diagnostics):
             name, version = entry.name, found.entry.version
-            message = f"{entry.source} has other files for '{name}' than the lock's digest says"
+            message = (
+                f"{entry.source} has files for '{name}' that do not match the digest in the lock"
+            )
             hint = f"See how they differ with 'skill-overlay update {name} --dry-run'."
             if entry.version != version:
                 hint = f"The lock has version {entry.version}, and you have {version}. {hint}"
@@ -163,7 +165,7 @@ def newest_versions(
     sources = {each.entry.source for each in skills}
     if to is not None and (len(sources) > 1 or not all(each.entry.commit for each in skills)):
         message = f"--to needs skills of one git repository, not of {', '.join(sorted(sources))}"
-        hint = "Name the skills to move. A package or a folder has only the version that is there."
+        hint = "Name the skills to move. A package or a folder has no other versions."
         raise SkillOverlayError(error("git.failed", message, hint=hint))
     to_read = []
     for each in skills:
@@ -195,7 +197,7 @@ def previous_versions(
         else:
             found += locked_versions([goal], places, repositories)
     if not found:
-        hint = "A version is kept from the first upgrade on. 'update --to REF' takes any commit."
+        hint = "An old version is kept only after an upgrade. Use 'update --to REF' for any commit."
         raise SkillOverlayError(error("update.no-previous", "nothing to roll back", hint=hint))
     return found
 
@@ -324,7 +326,9 @@ def _dropped_warnings(
         old = reader.bytes_or_empty(folder / SKILL_FILE)
         if entry.commit and entry.path and entry.name_in_source in texts:
             address = shlex.quote(f"{entry.source}#{entry.ref}".rstrip("#"))
-            hint = f"Another folder has a skill so named: skill-overlay install {address} {name}"
+            hint = (
+                f"Another folder has a skill of that name: skill-overlay install {address} {name}"
+            )
         elif (index := likely_successor(entry.name, old, list(texts.items()))) is not None:
             new = list(texts)[index]
             move = f"'skill-overlay move {name} {shlex.quote(new)}' takes your changes along"

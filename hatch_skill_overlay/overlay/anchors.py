@@ -134,7 +134,7 @@ def locate(
     message += f", {outcome}" if anchor.cuts else ""
     # Only an anchor that is written differently forgets what it first matched.
     target = f'"{heading.title}"' if fold(heading.title) == fold(anchor.target) else heading.title
-    hint = f"If that is the right place, say so: <!-- {anchor.side}: {target} -->"
+    hint = f"If that is the right place, write: <!-- {anchor.side}: {target} -->"
     unsure = warning("overlay.anchor-unsure", message, path, anchor.line, hint)
     return Located(None if anchor.cuts else heading, unsure)
 

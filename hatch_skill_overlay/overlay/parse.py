@@ -104,7 +104,7 @@ def read_header(block: Sequence[str], first: int, path: Path) -> tuple[Header, l
 
 
 def _unknown_key_warning(key: str, path: Path, line: int) -> Diagnostic:
-    message = f"'{key}' is no key of an overlay, so it is left out"
+    message = f"'{key}' is not a key that overlays have, so it is ignored"
     hint = did_you_mean(key, _KEYS) or "To change the skill's frontmatter, put it below 'set:'."
     hint = NO_BREAK_SPACE_HINT if "\xa0" in key else hint
     return warning("overlay.frontmatter", message, path, line, hint.strip())
@@ -126,7 +126,9 @@ def _parse_header(text: str, path: Path, found: list[Diagnostic]) -> Header:
     if any(not isinstance(name, str) for pairs in values.values() for name, _ in pairs):
         raise document.invalid("YAML does not read one of these keys as text", "Quote the key.")
     if any(name not in tables[key] for key, pairs in values.items() for name, _ in pairs):
-        raise document.invalid("an overlay takes no keys by '<<'", "Write each of them out.")
+        raise document.invalid(
+            "an overlay cannot use YAML's merge key '<<'", "Write out each key and its value."
+        )
     keys = tuple(
         _key_change(action == "add", key, value, typed[action].get(key), tables[action][key], text)
         for action in ("set", "add")
@@ -143,11 +145,14 @@ def _parse_header(text: str, path: Path, found: list[Diagnostic]) -> Header:
     for name, value in values["variables"]:
         if not isinstance(value, bool) and typed["variables"].get(name) != value:
             message = f"YAML reads the variable '{name}' as {value}, which is not how it is typed"
-            line, hint = tables["variables"][name].line, "To keep a spelling, put it in quotes."
+            line, hint = (
+                tables["variables"][name].line,
+                "To keep the value as you typed it, put it in quotes.",
+            )
             found.append(warning("overlay.frontmatter", message, path, line, hint))
     skills = document["skills"]
     if skills and path.parent.name != FOR_ALL:
-        message = f"'skills' counts only in the folder {FOR_ALL}, so it is left out"
+        message = f"'skills' works only in the folder {FOR_ALL}, so it is ignored here"
         found.append(warning("overlay.frontmatter", message, path, skills.line, "Remove it."))
     patterns = skills.texts() if skills else None
     return Header(keys, dict(values["variables"]), document["variables"].line, patterns)
@@ -396,7 +401,7 @@ def _check_anchors(
         if kind is LineKind.COMMENT and index not in anchors:
             word = match[1].lower() if (match := _LIKE_AN_ANCHOR.match(lines[index])) else ""
             if meant := word and (_SYNONYMS.get(word) or closest(word, _SIDES, 0.72)):
-                message = "this is no directive, so it stays a comment in the text"
+                message = "this is not a known directive, so it stays in the text as a comment"
                 hint = f"Did you mean <!-- {meant}: HEADING -->, on a line of its own?"
                 yield warning("overlay.directive", message, path, index + 1, hint)
 
@@ -417,7 +422,9 @@ def _read_frontmatter(lines: Sequence[str], path: Path) -> tuple[Header, list[Di
         return *read_header(at_margin(block), first + 2, path), first + size
     if is_ours and lines[first].rstrip() == "---":
         hint = "Add a line with '---' after its last key."
-        found = error("frontmatter.unclosed", "the frontmatter never ends", path, first + 1, hint)
+        found = error(
+            "frontmatter.unclosed", "the frontmatter has no closing line", path, first + 1, hint
+        )
         return NO_HEADER, [found], 0
     return NO_HEADER, [], 0
 
@@ -427,7 +434,9 @@ def _check_lines(lines: Sequence[str], structure: Outline, path: Path) -> Iterat
     kept = []
     for number, (line, kind) in enumerate(zip(lines, structure.kinds, strict=True), 1):
         if kind is LineKind.COMMENT and comments.is_ours(line):
-            message = "this comment marks a built skill's layers, so it is left out"
+            message = (
+                "this comment is reserved for marking overlays in built skills, so it is left out"
+            )
             yield warning("overlay.own-comment", message, path, number, "Remove the line.")
         elif kind is not LineKind.FRONTMATTER:
             kept.append((number, line))

@@ -204,14 +204,14 @@ def _change_key(
     if change.is_addition and old and entry_value(old) is not None:
         new = append_to_entry(old, change.key, change.value)
     if new is None:
-        message = f"the skill's '{change.key}' has a form that this cannot be added to"
-        hint = "Add keys to a table, and text to a text or a list. Or give it whole below 'set'."
+        message = f"the skill's '{change.key}' has another type than the value that you add"
+        hint = "Add keys to a table, and text to a text or a list. Or replace the value with 'set'."
         raise SkillOverlayError(error("overlay.key", message, overlay.path, change.line, hint))
     if entry and (table := table_or_none("".join(texts))) is not None:
         is_misread = change.is_addition and entry_value(old) != table.get(change.key)
         changed = "".join([*texts[: entry.start], new, *texts[entry.stop :]])
         if is_misread or table_or_none(changed) is None:
-            message = f"the skill's '{change.key}' is written so that it cannot be changed alone"
+            message = f"the skill's '{change.key}' cannot be changed without changing other keys"
             hint = "It has a YAML anchor, or lines that are not indented. Use 'skill-overlay edit'."
             raise SkillOverlayError(error("overlay.key", message, overlay.path, change.line, hint))
     if new != old or not change.is_addition:

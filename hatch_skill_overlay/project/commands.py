@@ -209,9 +209,9 @@ def _run(project: Project, program: Program) -> str:
         err.seek(0)
         output, errors = out.read(TEXT_BYTES), searchable(err.read(TEXT_BYTES))
     if not (reason or output.strip()) and errors.strip():
-        reason = "printed to standard error alone, and only standard output is taken"
+        reason = "printed only to standard error, but templates get its standard output"
     if reason:
-        hint = f"Run it in the project's root, and mend it: {shlex.join(program.line)}"
+        hint = f"Run it in the project's root, and fix it: {shlex.join(program.line)}"
         raise failure(reason, hint, "\n".join([*searchable(output).splitlines(), errors]))
     if (text := text_or_none(output)) is None:
         raise failure("printed something other than UTF-8 text", "Let it print UTF-8.")

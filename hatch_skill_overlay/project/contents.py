@@ -83,8 +83,10 @@ class Contents:
             names = some_of([name_from_root(path, folder) for path in self.held_back])
             pattern = f"!{pattern_for(self.held_back[0], selection.root)}"
             line = setting_line("exclude", [*selection.exclude, pattern])
-            message = f"left out as private, or as the project's own: {names}"
-            hint = f"To take one, name it after a '!': {line}"
+            message = (
+                f"these files are left out, as they look private or belong to the project: {names}"
+            )
+            hint = f"To include one, list it with a '!': {line}"
             yield note("file.left-out", message, folder, hint)
 
 
@@ -252,9 +254,11 @@ class Publication:
         """Yield a note that names withheld files or skills by their paths from `folder`."""
         if paths:
             names = some_of([name_from_root(path, folder) for path in paths])
-            message = f"not published, as Hatch excludes or git ignores these: {names}"
+            message = (
+                f"these files are not published, as Hatch excludes or git ignores them: {names}"
+            )
             line = setting_line("artifacts", [pattern_for(paths[0], self.selection.root)])
-            hint = f"To publish one all the same, name it under [tool.hatch.build]: {line}"
+            hint = f"To publish one anyway, name it under [tool.hatch.build]: {line}"
             yield note("publish.left-out", message, folder, hint)
 
     def needed_notes(self, paths: Iterable[Path]) -> Iterator[Diagnostic]:

@@ -187,23 +187,27 @@ def left_out_skill_notes(
     hidden = [e for e in elsewhere if any(map(_may_hold_copies, e.relative_to(root).parts))]
     for folders in filter(None, ([each for each in elsewhere if each not in hidden], hidden)):
         skills = count(len(folders), "skill")
-        message = f"{skills} left out, as outside the source: {_list_names(folders, root)}"
-        hint = f"To take them, set: {source_setting_for(folders, sources, root)}"
+        message = f"{skills} outside the source folder left out: {_list_names(folders, root)}"
+        hint = f"To include them, set: {source_setting_for(folders, sources, root)}"
         yield note("source.left-out", message, hint=hint)
     if found.fixtures:
-        message = f"left out as test fixtures: {_list_names(found.fixtures, root)}"
+        message = f"these test fixtures are left out: {_list_names(found.fixtures, root)}"
         line = _source_setting([*sources, found.fixtures[0]], root)
         yield note("source.left-out", message, hint=f"If one is a skill, name its folder: {line}")
     if found.unfinished:
         names = _list_names(found.unfinished, root)
-        message = f"left out, with another tool's template and no SKILL.md: {names}"
-        hint = "Run that tool first. If the template is for this one, take it out of 'copy'."
+        message = (
+            f"these are left out, as they have another tool's template and no SKILL.md: {names}"
+        )
+        hint = "Run that tool first. To render the template here, remove it from 'copy'."
         yield note("source.left-out", message, hint=hint)
     if nested := [skill.folder for skill in found.nested]:
         names = _list_names(nested, root)
-        message = f"kept as files of the skill around them, and not as skills: {names}"
+        message = (
+            f"these skills lie inside another skill, so they are treated as its files: {names}"
+        )
         line = _source_setting([*sources, nested[0]], root)
-        hint = f"To have one as a skill too, ask for it by name, or set: {line}"
+        hint = f"To build one as a skill too, ask for it by name, or set: {line}"
         yield note("source.nested", message, hint=hint)
 
 
@@ -213,7 +217,7 @@ def skipped_link_notes(found: Found, root: Path) -> Iterator[Diagnostic]:
         return
     names = {real_path(skill.folder): skill.folder.name for skill in found.skills}
     if links := [e for e in found.skipped_links if names.get(real_path(e), e.name) != e.name]:
-        message = f"left out as links to skills that have other names: {_list_names(links, root)}"
+        message = f"these links to other skills are left out: {_list_names(links, root)}"
         yield note("source.left-out", message, hint='To keep them, set: layout = "source"')
 
 
@@ -222,8 +226,8 @@ def unreadable_place_warnings(found: Found) -> Iterator[Diagnostic]:
     folders = {skill.folder for skill in found.skills}
     for path, problem in sorted(found.failures.items()):
         if folders.isdisjoint(path.parents):
-            message = f"any skill here is left out: {problem.strerror}"
-            hint = "Mend the link or the permissions, or remove it."
+            message = f"cannot look for skills here: {problem.strerror}"
+            hint = "Fix the link or the folder's permissions, or remove it."
             yield warning("source.unreadable", message, path, hint=hint)
 
 

@@ -334,7 +334,7 @@ class TemplateRun(jinja2.BaseLoader):
         path, line = self._place_of(problem)
         # With no memory left even for a traceback, Python loses its error and gives a SystemError.
         if isinstance(problem, MemoryError | OverflowError | SystemError):
-            message = "the template works out a value that is too large for its memory"
+            message = "the template ran out of memory"
             problem = _LimitError(message, COSTLY_HINT)
         found = _explain(problem)
         found = replace(found, message=found.message[:_LONGEST_MESSAGE], path=path, line=line)
@@ -389,9 +389,11 @@ def _explain(problem: Exception) -> Diagnostic:
         return error("template.limit", problem.args[0], hint=problem.args[1])
     if isinstance(problem, _UnprintableError):
         return error("template.failed", problem.args[0], hint=problem.args[1])
-    message, hint = f"the template failed: {problem}", f"Mend the expression. {_RAW_HINT}"
+    message, hint = f"the template failed: {problem}", f"Fix the expression. {_RAW_HINT}"
     if isinstance(problem, UnicodeEncodeError):
-        message = f"the template gives {problem.object[problem.start]!r}, which is no character"
+        message = (
+            f"the template gives {problem.object[problem.start]!r}, which is not a valid character"
+        )
         hint = "Correct the escape; if it comes from the folder's name, use a UTF-8 locale."
     elif isinstance(problem, RecursionError):
         message = "macros call each other without end, or tags are nested too deep"
@@ -429,7 +431,7 @@ def _compile(source: TemplateText, name: str) -> CodeType:
         return environment.compile(tree, name, str(source.path))
     except jinja2.TemplateSyntaxError as problem:
         message, line = (problem.message or "invalid syntax").rstrip("."), problem.lineno
-        hint = f"Mend the tag. {_RAW_HINT}"
+        hint = f"Fix the tag. {_RAW_HINT}"
         if unclosed := _unclosed_tag(masked, message, line):
             line, opener, closer = unclosed
             message, hint = f"this {opener} is never closed", f"Add its {closer}. {_RAW_HINT}"

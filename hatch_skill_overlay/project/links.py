@@ -136,10 +136,12 @@ def broken_link_warnings(
     message = f"the link '{link.href}' leads nowhere in the output"
     hint = "Correct it. If it is an example, put it in backticks."
     if layout_mends:
-        message += '; layout = "source" would mend it'
+        message += '; layout = "source" would fix it'
         hint = "That setting keeps the source's tree, with the files that skills share."
     elif is_in_source:
-        hint = "What it leads to is left out. Make that a file of the skill, or link to its URL."
+        hint = (
+            "Its target is not in the output. Move the target into the skill, or link to its URL."
+        )
     yield warning("link.broken", message, None, link.line, hint)
 
 

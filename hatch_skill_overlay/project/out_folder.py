@@ -503,7 +503,7 @@ def _unfinished_removals(folder: Path, names: Iterable[str]) -> list[Change]:
 
 def _hand_edit_diagnostic(change: Change) -> Diagnostic:
     if change.new is None:
-        message = "no skill makes this file any more, but it was edited by hand, so it stays"
+        message = "this file is no longer built, but it is kept because it was edited by hand"
         hint = "Delete it, or build with --force, which saves a copy first."
         return warning("output.edited", message, change.path, hint=hint)
     pairs = zip_longest((change.old or b"").splitlines(), change.new.splitlines())
@@ -518,7 +518,7 @@ def _out_of_date_error(change: Change) -> Diagnostic:
     if change.state == "missing":
         return error("output.stale", "this output is missing", change.path, hint=hint)
     if change.state == "orphaned":
-        return error("output.stale", "no skill makes this any more", change.path, hint=hint)
+        return error("output.stale", "this output is no longer built", change.path, hint=hint)
     if change.is_hand_edited:
         return _hand_edit_diagnostic(change)
     return error("output.stale", "this output is out of date", change.path, hint=hint)

@@ -162,7 +162,7 @@ def at_source_lines(
 def require_publishable(path: Path, project: Project) -> os.stat_result:
     """Return the file's status. Raise unless it is a regular file that the project may publish."""
     if is_in_overlay(real_path(path)):
-        message = "this is a link to an overlay, which never ships as a file"
+        message = "this is a link to an overlay, and overlays are never published as files"
         raise SkillOverlayError(error("source.link", message, path, hint="Remove the link."))
     if not project.contains(path):
         message = "this is reached by a link that leaves the project, or leads into its .git"

@@ -153,7 +153,7 @@ class Screen:
             private = [each for each in excerpts if each.words not in self._words_of_skills]
             if private or comments.has_personal_mark(output):
                 origin = short_path(private[0].origin, self.project.root) if private else "a skill"
-                hint = "Let the program print only what is the same for everybody."
+                hint = "Change the program so that it prints no personal text."
                 subject = f"the output of the command '{name}'"
                 found = self._personal_text_diagnostic(path, line, f"from {origin}", hint, subject)
                 result.holds_personal_text = True
@@ -167,8 +167,12 @@ class Screen:
         first = (private or match.excerpts)[0]
         origin = f"from {short_path(first.origin, self.project.root)}"
         if not private:
-            message = f"this shares text {origin}, which counts as the team's and is published"
-            return note(_ID, message, match.path, "If it is yours alone, delete it here.")
+            message = (
+                f"this file has text {origin}, and is published because the team has that text too"
+            )
+            return note(
+                _ID, message, match.path, "If the text is private, delete it from this file."
+            )
         if match.is_overlay_copy and self.is_for_others and not is_required:
             result.left_out.add(match.path)
             return _left_out_warning(match.path, f"it is mostly your personal text {origin}")
@@ -176,9 +180,11 @@ class Screen:
         if match.is_installed_copy:
             hint = "Copy the skill as its author gave it, without your edits."
         elif match.is_overlay_copy:
-            hint = "Delete it here. If it is the team's, delete it from your overlay instead."
+            hint = (
+                "Delete the text here. If it is for the team, delete it from your overlay instead."
+            )
         else:
-            hint = "Delete it here. If it is the team's, commit this file first."
+            hint = "Delete the text here. If it is for the team, commit this file first."
         line = _first_line_of(first, match.text)
         return self._personal_text_diagnostic(match.path, line, origin, hint)
 
@@ -188,7 +194,7 @@ class Screen:
         message = f"{subject} holds personal text {origin}"
         if self.is_for_others:
             return error(_ID, f"{message}, and other people get this output", path, line, hint)
-        return warning(_ID, f"{message}, so do not pass the output on", path, line, hint)
+        return warning(_ID, f"{message}, so do not share the output", path, line, hint)
 
     def _find_excerpts(self, path: Path, text: str) -> _Match | None:
         text = _without_markup(text, path.name)

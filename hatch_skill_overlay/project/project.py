@@ -250,7 +250,7 @@ class Project:
         if not reader.is_dir(folder):
             message, hint = "this workspace is not a folder", "Correct the 'workspace' setting."
         elif real_path(folder) == real_path(self.home.path):
-            message = "the home folder is never a workspace"
+            message = "the home folder cannot be a workspace"
             hint = "Its overlays are the personal ones. Name another folder."
         else:
             return OverlayFinder(self.root, (folder,), self.home, within, looks_above=False)
@@ -320,7 +320,7 @@ class Project:
             hint += f"To build for an agent of your own, add an empty [{OWN_TABLE}.hosts.{host}]."
             yield warning("host.unknown", message, hint=hint)
         elif host not in tables and (near := closest(host, tables.keys() - known, cutoff=0.8)):
-            message = f"the table of '{near}' does not count for {host}"
+            message = f"the table of '{near}' is not used for {host}"
             place = place_of_setting(near, self.settings_files)
             yield warning("host.unknown", message, *place, "Correct the table's name.")
 

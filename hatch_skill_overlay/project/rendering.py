@@ -285,9 +285,9 @@ def require_skills(project: Project) -> tuple[SkillSource, ...]:
         message = "the source folder does not exist"
     if project.elsewhere:
         line = source_setting_for(project.elsewhere, (), project.root)
-        hint = f"To take the skills that lie elsewhere, set: {line}"
+        hint = f"To include the skills in other folders, set: {line}"
     elif project.found.excluded:
-        message, hint = "no skill below this folder is left", "Narrow the 'exclude' setting."
+        message, hint = "every skill below this folder is excluded", "Narrow the 'exclude' setting."
     raise MissingSkillsError(error("source.empty", message, folder, hint=hint))
 
 
@@ -318,7 +318,11 @@ def installed_left_out_notes(paths: Collection[Path], root: Path) -> Iterator[Di
     if paths:
         names = some_of({short_path(path, root) for path in paths})
         hint = "To see them, run 'mkdocs serve'. To publish your own, move them into a project."
-        yield note("publish.left-out", f"not published, as they are installed: {names}", hint=hint)
+        yield note(
+            "publish.left-out",
+            f"these are installed skills, so they are not published: {names}",
+            hint=hint,
+        )
 
 
 def screen_for(project: Project, layers: LayerChoice, skills: Sequence[BuiltSkill]) -> Screen:
@@ -404,7 +408,7 @@ def _check_variables(skill: BuiltSkill, host: str) -> Iterator[Diagnostic]:
         for name, number in {name: number for number, name in uses}.items():
             line = skill.with_origin(skill.merged.line(number))
             message = f"{host} may not fill in Claude Code's {name}"
-            hint = f"Give {host} other words, with 'replace' in the settings of that host."
+            hint = f"Replace it for {host} with the 'replace' setting of that host."
             yield warning("host.variable", message, line.path, line.number, hint)
 
 
@@ -498,7 +502,7 @@ def _suggest_settings(rendering: Rendering) -> Iterator[Diagnostic]:
             patterns = list(EVERY_TEMPLATE)
         line = setting_line("copy", [*settings.copy, *patterns])
         message = "the templates that failed may be another tool's"
-        yield note("template.foreign", message, hint=f"To take them as they are, set: {line}")
+        yield note("template.foreign", message, hint=f"To copy them without rendering, set: {line}")
     broken = [pattern_for(s.folder, root) for s in skills if s.folder != root and _is_broken(s)]
     if 0 < len(broken) < len(project.skills):
         line = setting_line("exclude", [*settings.exclude, *broken])

@@ -342,7 +342,7 @@ def _fit_to_host(skill: BuiltSkill, renderer: Renderer) -> BuiltSkill:
     changes: list[str] = []
     values = dict(parse_frontmatter(split_lines(text)).values) if fit.has_keys else {}
     if not can_drop_keys_safely(text, fit):
-        message = f"the keys that {renderer.host} does not get cannot be taken out of this YAML"
+        message = f"the keys that are not for {renderer.host} cannot be removed from this YAML"
         hint = "Start a line with each key, indent all other lines, and spell out any alias."
         problem = error("host.keys", message, skill.base.path, 1, hint)
         skill = replace(skill, diagnostics=(*skill.diagnostics, problem))
@@ -408,7 +408,7 @@ def _check_quoted_placeholders(base: Rendered) -> Iterator[Diagnostic]:
     for index, match in find_in_prose(PLACEHOLDER, lines, kinds_near(lines, ["USER_OVERLAY"])):
         path, number = base.origin(index + 1)
         if not PLACEHOLDER.search(_read_line(path, number)):
-            message = f"this gives text with {match[0]} in it, where overlays would go"
+            message = f"this line inserts text that contains {match[0]}, so overlays would go there"
             hint = "To show the text as it is written, put this line in a code fence."
             yield error("placeholder.leftover", message, path, number, hint)
 
@@ -425,7 +425,7 @@ def _check_ambiguous_overlays(
 ) -> Iterator[Diagnostic]:
     """Warn of each overlay that names the skill without its plugin, if several plugins have it."""
     if source.has_namesake:
-        message = f"several plugins have a skill '{name}', so none takes this overlay"
+        message = f"several plugins have a skill '{name}', so this overlay is not used"
         folder = source.overlay_names(name)[0]
         hint = f"For {source.label(name)}, name the overlay's folder {folder}."
         for overlay in project.lookup.find(layers, [name])[0]:

@@ -113,7 +113,7 @@ def _installer_warnings(skill: BuiltSkill) -> Iterator[Diagnostic]:
     """Warn if `npx skills` would skip a skill that the index lists."""
     if not skill.frontmatter.readable or Flaw.REPEATED_KEY in skill.frontmatter.flaws.values():
         message = "'npx skills' skips a skill whose frontmatter is not valid YAML"
-        hint = "Put quotes around each value that has a colon or starts with a sign."
+        hint = "Put quotes around each value that has a colon or starts with punctuation."
         yield warning("upload.rejected", message, skill.source.file, 1, hint)
     if len(skill.files) > _MOST_FILES or sum(file.size for file in skill.files) > _MOST_BYTES:
         message = f"'npx skills' skips a skill of over {_MOST_FILES:,} files or 50 MB"

@@ -23,7 +23,7 @@ def test_an_installed_skill_stays_current_and_takes_its_next_change(home, projec
     home.overlay("Mine.\n")
     cli("edit", "qa", "--why", "Taken", "--old", "3000", "--new", "8080")
     text = formatted(path)
-    assert "current" in cli("apply").stdout
+    assert "current" in cli("apply", "--verbose").stdout
     assert path.read_bytes() == text
     project.overlay(OURS + "- Three\n")
     cli("apply")

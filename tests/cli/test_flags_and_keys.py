@@ -11,16 +11,16 @@ from hatch_skill_overlay.cli import walk
 @pytest.mark.parametrize(
     ("typed", "message"),
     [
-        ("apply --watch --json --force", "--watch does not go with --json or --force."),
-        ("apply --force --upgraded", "--force does not go with --upgraded."),
-        ("apply --accept --dry-run", "--accept does not go with --dry-run."),
-        ("diff qa --patch --upstream", "--patch does not go with --upstream."),
-        ("update --rollback --to=", "--rollback does not go with --to."),
-        ("edit qa --overlay --capture", "--overlay does not go with --capture."),
-        ("edit qa --redo 1 --mine --old a --new=", "--mine does not go with --old."),
-        ("edit qa --why x --mine", "--mine goes with --redo"),
-        ("edit qa --why x --change 1", "--change goes with --capture"),
-        ("edit qa --why x --scope workspace", "--scope goes with --overlay"),
+        ("apply --watch --json --force", "--watch cannot be used with --json or --force."),
+        ("apply --force --upgraded", "--force cannot be used with --upgraded."),
+        ("apply --accept --dry-run", "--accept cannot be used with --dry-run."),
+        ("diff qa --patch --upstream", "--patch cannot be used with --upstream."),
+        ("update --rollback --to=", "--rollback cannot be used with --to."),
+        ("edit qa --overlay --capture", "--overlay cannot be used with --capture."),
+        ("edit qa --redo 1 --mine --old a --new=", "--mine cannot be used with --old."),
+        ("edit qa --why x --mine", "--mine can only be used with --redo"),
+        ("edit qa --why x --change 1", "--change can only be used with --capture"),
+        ("edit qa --why x --scope workspace", "--scope can only be used with --overlay"),
     ],
 )
 def test_a_wrong_pair_of_flags_is_named(cli, typed, message):

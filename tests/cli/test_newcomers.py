@@ -83,7 +83,7 @@ def test_help_works_as_a_command(cli):
         ("build --dry-run", "--check"),
         ("note text --dry-run", "'match'"),
         ("edit qa --why x --old y", "--new ''"),
-        ("edit qa --why x --old y --new z --capture", "does not go with"),
+        ("edit qa --why x --old y --new z --capture", "cannot be used with"),
     ],
 )
 def test_a_habit_from_elsewhere_is_answered_with_ours(cli, typed, advice):
@@ -114,12 +114,12 @@ def test_show_with_no_skill_anywhere_names_the_skill(cli):
     assert "there is no skill 'qa'" in cli("show", "qa", code=1).stderr
 
 
-def test_the_default_origin_is_explained_only_where_it_is_a_guess(cli, project, home):
+def test_the_origin_is_the_sources_name_or_unknown(cli, project, home):
     project.write("kit/ship/SKILL.md", skill_text("ship"))
     cli("install", "kit")
-    assert "default origin" not in cli("status").stderr
     home.write(".claude/skills/mine/SKILL.md", skill_text("mine"))
-    assert "default origin" in cli("status").stderr
+    rows = [line.split()[:2] for line in cli("status").stdout.splitlines()[1:]]
+    assert rows == [["mine", "unknown"], ["ship", "kit"]]
 
 
 def test_install_has_a_header_and_a_closing_line_like_the_others(cli, project):

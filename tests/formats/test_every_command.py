@@ -40,7 +40,7 @@ STEPS = {
         "edit ship --old Push --new Merge --why Ours": "ship",
         "show ship": "Merge to main",
     },
-    "apply": {"apply": "APPLIED", "apply --hook": "", "apply --dry-run": "qa .*: current"},
+    "apply": {"apply": "in place", "apply --hook": "", "apply --verbose": "qa .*: current"},
     "status": {"status": "review +.*current", "status qa": "current +2 edits"},
     "diff": {"diff review --patch": r"\+Read the diff twice", "diff ship": r"\+Push to main"},
     "log": {"log qa": "A mistake", "log acme:plan": "We plan daily"},
@@ -49,7 +49,7 @@ STEPS = {
     "init": {"init --yes": "", "init": "", "init --undo --yes": ""},
     "install": {
         UPGRADE: "review +upgraded",
-        "install": "review +unchanged",
+        "install --verbose": "review +unchanged",
         f"install {X_YAML}": "digest +installed",
         "show review": "twice(?s:.*)Then rest",
     },
@@ -57,9 +57,9 @@ STEPS = {
         # The first release kept no lock, so a skill joins it by being installed once more.
         UPGRADE: "review +upgraded",
         "update --check": "unchanged",
-        "update": "review +unchanged",
+        "update --verbose": "review +unchanged",
     },
-    "uninstall": {"uninstall review": "review +uninstalled", UPGRADE: "review +installed"},
+    "uninstall": {"uninstall review": "Uninstalled .*review", UPGRADE: "review +installed"},
     "suggest": {"suggest --catalog ../home/catalog --yes": "lint", "show lint": "no warning"},
     "wrap": {f"wrap {X_YAML}": "acme/digest: ready", f"wrap {X_YAML} --repin": "ready"},
 }

@@ -129,7 +129,11 @@ def test_stale_edits_hand_edits_and_drift_share_one_line(home, project, cli, hoo
     home.write(".claude/skills/ship/SKILL.md", home.read(".claude/skills/ship/SKILL.md") + "Hi\n")
     project.write("vendor/lint/SKILL.md", skill_text("lint", "# Lint\n\nMore.\n"))
     line = hook()["systemMessage"]
-    for words in ("edits in qa", "by hand in ship", "drift from the pin in local/lint"):
+    for words in (
+        "edits in qa",
+        "by hand in ship",
+        "the pinned version has changed for local/lint",
+    ):
         assert words in line
     assert "aloud" not in line
 

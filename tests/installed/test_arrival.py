@@ -211,7 +211,7 @@ def test_two_live_copies_after_a_rename(home, edit, warned, cli):
     kit.install()
     edit("3000", "8080")
     renamed = kit.install(prefix="my-")
-    assert "claude/qa my-qa" in warned("installed.twice", "two live copies of qa")["hint"]
+    assert "claude/qa my-qa" in warned("installed.twice", "two copies are installed of qa")["hint"]
     cli("move", "qa", "my-qa")
     assert "8080" in renamed.read("SKILL.md")
 

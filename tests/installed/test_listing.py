@@ -36,7 +36,7 @@ def test_a_change_to_a_description_that_is_left_out(is_edit, budget, home, cli):
     assert "cut from its list" in cli("status", "qa").stdout
     assert "It leaves out 1 description: qa." in cli("status").stderr
     budget(9000)
-    assert re.findall("CUT|APPLIED|warning", cli("apply").output) == ["APPLIED"]
+    assert re.findall("CUT|APPLIED|warning", cli("apply", "--verbose").output) == ["APPLIED"]
     assert "of 9,000 characters" in cli("status").stderr
 
 
@@ -61,4 +61,4 @@ def test_a_setting_that_is_no_number_counts_as_unset(value, home, cli):
     home.write(".claude/skills/qa/SKILL.md", skill_text())
     home.write(".claude/settings.json", f'{{"skillListingBudgetFraction": {value}}}')
     home.write(".claude.json", f'{{"skillUsage": {{"qa": {{"usageCount": {value}}}}}}}')
-    assert "of 30,000 characters" in cli("status").stderr
+    assert "of 30,000 characters" in cli("status", "--verbose").stderr

@@ -31,7 +31,7 @@ class TestUpstreamTakesYourChange:
         qa = WorkBuddyMarketplace(home).install()
         edit("links", "anchors", "--file", GUIDE)
         qa.upgrade(V2, ANCHORS)
-        assert "APPLIED" in cli("apply").stdout
+        assert "APPLIED" in cli("apply", "--verbose").stdout
         cli("revert", "qa")
         assert qa.read(GUIDE) == ANCHORS
 

@@ -220,7 +220,7 @@ def test_a_lost_store_starts_afresh_and_notes_the_gap(qa, cli, edit, report, hom
 def test_a_change_of_line_ends_alone_is_no_upgrade(qa, cli, edit):
     edit("3000", "8080")
     qa.write(qa.read().replace("\n", "\r\n"))
-    assert "current" in cli("apply").stdout
+    assert "current" in cli("apply", "--verbose").stdout
     qa.upgrade(V1.replace("\n", "\r\n"))
     assert "upgraded" not in cli("apply").stdout
     assert "port 8080.\r\n" in qa.read()

@@ -264,7 +264,7 @@ def test_a_catalogs_targets_and_dependencies_count(report, repository, project, 
     repository.commit()
     found = report("suggest", "--catalog", repository.url, "--yes")
     assert [each["id"] for each in found["results"]] == ["ship", "qa"]
-    assert "lack claude: other" in found["notes"][0]["message"]
+    assert "do not list claude: other" in found["notes"][0]["message"]
     repository.release(body="New.\n")
     assert actions("update") == {"qa": "upgraded", "ship": "unchanged"}
     assert report("suggest", "--catalog", repository.url)["choices"][0]["installed"]

@@ -117,7 +117,7 @@ def test_a_grant_is_enough_for_a_skill_that_shows_no_need(report, project):
     [
         (["--grant", "fs.write"], 2, "need a reason"),
         (["--accept", "a", "--why", " "], 2, "need a reason"),
-        (["--why", "A"], 2, "goes with"),
+        (["--why", "A"], 2, "can only be used with"),
         (["--grant", "fs.write", "--why", "A", "--why", "B"], 2, "one for each"),
         (["--grant", "fs.wirte", "--why", "A"], 1, "Did you mean 'fs.write'?"),
         (["--grant", "*", "--why", "A"], 1, "no scope '*'"),

@@ -60,7 +60,7 @@ def test_a_front_end_gets_the_wheel_alone(project, home):
 def test_private_archives_are_marked_and_git_ignores_them(project, home, monkeypatch):
     home.overlay("Zebra.\n")
     monkeypatch.setenv("SKILL_OVERLAY_LAYERS", "workspace,personal")
-    assert "Private, so keep it to yourself: the wheel" in project.build(*ALL_TARGETS)
+    assert "Do not share this archive: the wheel" in project.build(*ALL_TARGETS)
     assert PRIVATE in project.wheel_metadata()
     holders = [name.partition("/")[0] for name in holding("zebra", project / "dist")]
     assert holders == [project.artifact("*.whl").name, "qa.zip"]

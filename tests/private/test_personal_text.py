@@ -219,5 +219,5 @@ def test_an_overlays_private_files_ship_neither_with_a_copy_nor_from_a_workspace
     project.commit()
     said = project.build()
     assert "copied with its skill" in said
-    assert "left out as private: bin/.env" in said
+    assert "these files look private, so they are left out: bin/.env" in said
     assert holding("zebra", project / "dist") == []

@@ -170,7 +170,7 @@ def test_only_the_text_of_skills_is_remembered(home, cli):
 
 def test_a_skill_of_the_users_keeps_our_name(home, cli):
     home.write(name := ".claude/skills/change-skill/SKILL.md", text := skill_text("change-skill"))
-    assert "rename this skill" in cli("init", "--yes", code=1).stderr
+    assert "rename yours" in cli("init", "--yes", code=1).stderr
     cli("init", "--undo", "--yes")
     assert home.read(name) == text
     assert os.listdir(home / ".claude/skills") == ["change-skill"]
@@ -220,7 +220,7 @@ def test_undo_leaves_another_workspace_alone(repo, home, cli, monkeypatch):
     cli("init", "--yes")
     before = repo.contents()
     monkeypatch.chdir(home.path)
-    assert "stays set up" in cli("init", "--undo", "--yes").stderr
+    assert "is still set up" in cli("init", "--undo", "--yes").stderr
     assert repo.contents() == before
 
 

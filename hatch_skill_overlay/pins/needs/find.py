@@ -99,7 +99,8 @@ def find_new_scopes(
             before, after = chain(old.main_clues(path), before), chain(new.main_clues(path), after)
         replaced.append(before)
         for clue in after:
-            found.setdefault(clue.scope, (path, clue.line))
+            if clue.scope in SCOPES:
+                found.setdefault(clue.scope, (path, clue.line))
     known = chain(*replaced, chain.from_iterable(map(old.clues, old.paths)))
     while found and (old_clue := next(known, None)):
         found.pop(old_clue.scope, None)
