@@ -1,5 +1,6 @@
 """Short ways to lay out and read back the files of a test."""
 
+import gc
 import os
 import shutil
 import subprocess
@@ -41,12 +42,13 @@ class Folder:
 
     def contents(self):
         """Every file below the folder with its bytes, except for git's and our cache of runs."""
+        if self.path.joinpath(".cache/skill-overlay/git").exists():
+            gc.collect()  # That removes the temporary clones of a command that has failed.
         return {
             path.relative_to(self.path).as_posix(): path.read_bytes()
             for path in sorted(self.path.rglob("*"))
-            if path.is_file()
-            and ".git" not in path.parts
-            and not path.match("skill-overlay/runs/*")
+            if path.is_file() and ".git" not in path.parts
+            if not path.match("skill-overlay/runs/*")
         }
 
     def git(self, *arguments):

@@ -223,7 +223,7 @@ def test_a_checkout_that_an_agent_looks_into_takes_neither_name_nor_text(home, c
     home.write(".config/opencode/opencode.json", "{}")
     home.write(".skill-overlay/overlays/qa/SKILL.local.md", "Mine.\n")
     before = kit.folder.contents()
-    assert "OpenCode keeps either" in cli("apply", "qa").stderr
+    assert "OpenCode loads either" in cli("apply", "qa").stderr
     cli("apply")
     assert kit.folder.contents() == before
 

@@ -78,7 +78,7 @@ def test_each_place_becomes_an_edit_that_survives(installer, overlay, end, cli, 
     qa.type("console", "log", GUIDE)
     qa.write("My notes.\n", "notes.md")
     said = cli("apply").stderr
-    assert all(words in said for words in ("by hand", "skill-overlay revert", "--why"))
+    assert all(words in said for words in ("manual change", "skill-overlay revert", "--why"))
     expected = [(file, "changed by hand") for file in ("SKILL.md", "SKILL.md", GUIDE)]
     assert reasons() == expected
 

@@ -47,7 +47,7 @@ def source(project, cli, edit):
 
 
 def test_a_proposal_has_its_texts_and_the_commands_that_settle_it(proposed, cli, report):
-    assert "a proposal waits" in cli("apply", "--hook").stdout
+    assert "needs your confirmation" in cli("apply", "--hook").stdout
     [decision] = report("apply", code=1)["decisions"]
     assert [decision[key] for key in ("kind", "base", "yours", "theirs", "proposal")] == [
         "proposal",

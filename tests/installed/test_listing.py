@@ -37,7 +37,7 @@ def test_a_change_to_a_description_that_is_left_out(is_edit, budget, home, cli):
     assert "It leaves out 1 description: qa." in cli("status").stderr
     budget(9000)
     assert re.findall("CUT|APPLIED|warning", cli("apply", "--verbose").output) == ["APPLIED"]
-    assert "of 9,000 characters" in cli("status").stderr
+    assert "of 9,000 characters" in cli("status", "--verbose").stderr
 
 
 def test_a_change_to_the_body_is_in_effect_whatever_the_list_holds(budget, home, cli):

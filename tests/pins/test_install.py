@@ -23,7 +23,7 @@ def test_tools_outside_the_grant_are_disallowed_and_the_rest_stays(cli, project,
     assert project.contents() == before
     assert f"for the turn in which the skill runs: {', '.join(BLOCKED)}." in printed
     assert "do not promise that runx" in printed
-    assert "shell is granted" not in printed
+    assert "are not blocked, although" not in printed
     assert "unchanged" in cli("install", "skills-overlays/acme/digest").stderr
     assert "up to date" in cli("wrap", VENDORED, "--ref", "acme/digest").stderr
     assert "acme/digest" in cli("status", "digest").stdout

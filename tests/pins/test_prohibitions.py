@@ -162,7 +162,7 @@ def test_denials_follow_an_upgrade_as_a_fresh_wrap_would(cli, report, project, h
     assert "it runs docker push, which you forbade" in stale
     assert "it needs web.write" in stale
     assert "nothing denies npm publish" in said(report("wrap", LOCAL, "--repin"), "wrap.ungranted")
-    assert "yet are not denied: npm publish." in " ".join(report("install", LOCAL)["not_enforced"])
+    assert "is not granted: npm publish." in " ".join(report("install", LOCAL)["not_enforced"])
     upgraded = blocked(home)
     assert "Bash(docker push *)" in upgraded
     (project / LOCAL).unlink()

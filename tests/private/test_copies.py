@@ -176,7 +176,7 @@ def test_a_patch_is_refused_after_a_skill_with_personal_variables_is_gone(cli, r
 @pytest.mark.parametrize("command", ["new qa --from", "install --scope=workspace", "wrap"])
 def test_a_skill_whose_store_is_lost_is_refused(cli, project, home, live, command):
     shutil.rmtree(home / ".skill-overlay")
-    assert "does not have upstream's text" in cli(*command.split(), live.path, code=1).stderr
+    assert "is not in your store" in cli(*command.split(), live.path, code=1).stderr
     assert project.contents() == {}
 
 

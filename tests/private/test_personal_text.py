@@ -30,7 +30,7 @@ def test_a_copied_skill_ships_without_its_overlay(project, home, cli, is_applied
         cli("apply")
     shutil.copytree(home / LIVE, project / "skills/qa")
     project.commit()
-    assert "copied with its skill" in project.build()
+    assert "copied along with its skill" in project.build()
     assert holding("zebra", project / "dist") == []
 
 
@@ -89,7 +89,7 @@ def test_a_pasted_sentence_stops_a_release_until_it_is_committed(project, home, 
     assert "publish.personal" in mkdocs.build(project, code=1)
     cli("build", "--in-place", code=1)
     project.commit()
-    assert "counts as the team's" in project.build()
+    assert "the team has that text" in project.build()
 
 
 def test_a_wheel_with_personal_text_in_its_package_is_refused_or_marked(project, home, monkeypatch):
@@ -101,7 +101,7 @@ def test_a_wheel_with_personal_text_in_its_package_is_refused_or_marked(project,
     monkeypatch.setenv("SKILL_OVERLAY_LAYERS", "workspace,personal")
     said = project.build("-t", "wheel")
     assert "__init__.py:7: warning" in said
-    assert "Private, so keep it to yourself" in said
+    assert "Do not share this archive" in said
     assert PRIVATE in project.wheel_metadata()
 
 
@@ -146,7 +146,7 @@ def test_quoted_marks_and_common_or_shared_text_raise_no_alarm(project, home):
 def test_a_site_in_the_agents_folder_has_no_installed_skill(home, docs):
     home.write(f"{LIVE}/SKILL.md", skill_text(body="Zebra.\n"))
     mkdocs.configure(folder := Folder(home / ".claude"), docs_dir=docs)
-    assert "as they are installed" in mkdocs.build(folder, "--strict")
+    assert "these are installed skills" in mkdocs.build(folder, "--strict")
     assert holding("zebra", folder / "site") == []
 
 
@@ -205,7 +205,7 @@ def test_a_tracked_output_folder_gets_no_personal_text(project, home, cli):
     cli("build", "--out", "out")
     project.git("add", "-f", "out")
     home.overlay("Zebra.\n")
-    assert "out: note: git shares the files" in cli("build", "--out", "out").stderr
+    assert "out: note: git may commit the files" in cli("build", "--out", "out").stderr
     assert holding("zebra", project / "out") == []
     assert "warning" not in cli("build").stderr
 
@@ -218,6 +218,6 @@ def test_an_overlays_private_files_ship_neither_with_a_copy_nor_from_a_workspace
     project.write(".claude/skills/ship/SKILL.local/bin/.env", "KEY=zebra\n")
     project.commit()
     said = project.build()
-    assert "copied with its skill" in said
+    assert "copied along with its skill" in said
     assert "these files look private, so they are left out: bin/.env" in said
     assert holding("zebra", project / "dist") == []

@@ -167,4 +167,4 @@ def test_a_skill_at_the_root_is_built_with_those_in_the_skills_folder(cli, proje
     cli("build")
     assert cli("check").stdout == ""
     project.write("build/server.js", "")
-    assert "project's own: build" in cli("check").stdout
+    assert "belong to the project: build" in cli("check").stdout

@@ -143,7 +143,7 @@ def test_the_output_is_never_rendered_and_may_be_data(cli, project):
         ("import sys; sys.stdout.buffer.write(b'\\xff')", "other than UTF-8"),
         ("input()", "'$HOME *'\n  | EOFError"),
         ("print('No key.'); raise SystemExit(2)", "| No key."),
-        ("import sys; print('Usage.', file=sys.stderr)", "to standard error alone"),
+        ("import sys; print('Usage.', file=sys.stderr)", "only to standard error"),
         ("print('Usage')", "this is not JSON"),
     ],
 )
@@ -159,7 +159,7 @@ def test_a_failed_command_is_an_error_at_its_line(cli, project, monkeypatch, cod
 @pytest.mark.parametrize(
     ("settings", "words"),
     [
-        ('[commands]\nusage = "acme --help"', "No shell runs a command"),
+        ('[commands]\nusage = "acme --help"', "without a shell"),
         ('[commands]\nusage = ["no-such-program"]', "cannot start 'no-such-program'"),
         ('[commands]\nusag = ["acme"]', "Did you mean 'usag'?"),
         ('[commands]\nusage-text = ["acme"]', 'write commands["usage-text"]'),
@@ -203,7 +203,10 @@ def test_a_quoted_placeholder_never_becomes_the_slot(cli, project, source):
     code = 'print("""\n<<USER_OVERLAY>>\n""")\n'
     project.overlay("Team rule.\n")
     with_command(project, code, f"{{{{ {source} }}}}\n")
-    assert "tmpl:6: error: this gives text" in cli("show", "qa", "--allow-commands", code=1).output
+    assert (
+        "tmpl:6: error: this line inserts text"
+        in cli("show", "qa", "--allow-commands", code=1).output
+    )
     project.template(body=f"```\n{{{{ {source} }}}}\n```\n\n<<USER_OVERLAY>>\n")
     quoted, _, rest = cli("show", "qa", "--allow-commands").stdout.rpartition("```")
     assert "\n<<USER_OVERLAY>>\n" in quoted
@@ -278,7 +281,7 @@ def test_install_takes_no_finished_files_that_are_out_of_date(cli, project, home
     project.overlay("OLD rule.\n")
     cli("build", "--allow-commands", *flags)
     project.write(name, project.read(name).replace("OLD", "NEW"))
-    assert f"they predate {name}" in cli("install", ".", code=1).output
+    assert f"are older than {name}" in cli("install", ".", code=1).output
     cli("build", "--allow-commands", *([] if flags else ["--in-place"]))
     cli("install", ".")
     assert "NEW" in home.read(".claude/skills/qa/SKILL.md")
