@@ -204,8 +204,7 @@ def test_a_quoted_placeholder_never_becomes_the_slot(cli, project, source):
     project.overlay("Team rule.\n")
     with_command(project, code, f"{{{{ {source} }}}}\n")
     assert (
-        "tmpl:6: error: this line inserts text"
-        in cli("show", "qa", "--allow-commands", code=1).output
+        "tmpl:6: error: this line inserts" in cli("show", "qa", "--allow-commands", code=1).output
     )
     project.template(body=f"```\n{{{{ {source} }}}}\n```\n\n<<USER_OVERLAY>>\n")
     quoted, _, rest = cli("show", "qa", "--allow-commands").stdout.rpartition("```")

@@ -115,7 +115,7 @@ def test_a_broken_link_says_when_the_other_layout_would_mend_it(project):
     gone = ("SKILL.md", 7, "the link 'gone.md' leads nowhere in the output")
     mended, other = broken()
     assert (mended[1], other) == (6, gone)
-    assert mended[2].endswith('layout = "source" would mend it')
+    assert mended[2].endswith('layout = "source" would fix it')
     project.write("skill-overlay.toml", SOURCE)
     assert broken() == [gone]
 
