@@ -25,7 +25,7 @@ NO_BREAK_SPACE_HINT = "The line holds a no-break space (U+00A0). Retype it as a 
 
 _BLOCK = re.compile(r"---[ \t]*\r?\n.*?\n---", re.DOTALL)
 _KEY_LINE = re.compile(r"\s*([\w-]+):(?:[ \t]++(.*\S)?)?\s*")
-_KEY_AND_WORD = re.compile(r"[\w-]+: +(?!(?:null|Null|NULL)\s*$)(\w[\w.-]*) *\r?\n")
+_KEY_AND_WORDS = re.compile(r"[\w-]+: +(?!(?:null|Null|NULL)\s*$)(\w[\w $-/;?\"\u2014]*)\r?\n")
 _PREAMBLE = re.compile(r"(?>(?:\s|<!--.*?-->)+)(?=---[ \t]*[\r\n]+[\w-]+:)", re.DOTALL)
 _GLUED_COMMENT = re.compile(r"[ \t]+#\S")
 
@@ -200,9 +200,9 @@ def _written_in_block(block: Sequence[str], keys: Sequence[str]) -> list[str]:
     """Return the values under these nested keys of the frontmatter lines, spelt as written."""
     place = next(key_line_ranges(block, keys[0]), range(0))
     entry = block[place.start : place.stop]
-    # Most commands ask this of every skill, and most answers are a word that needs no parser.
-    if len(entry) == 1 and not keys[1:] and (word := _KEY_AND_WORD.fullmatch(entry[0])):
-        return [word[1]]
+    # Most commands ask this of every skill, and most answers are words that need no parser.
+    if len(entry) == 1 and not keys[1:] and (words := _KEY_AND_WORDS.fullmatch(entry[0])):
+        return [words[1].rstrip()]
     if not entry or not all(key in "".join(entry) for key in keys):
         return []
     from textwrap import dedent

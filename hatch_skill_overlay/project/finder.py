@@ -103,15 +103,22 @@ def skill_at(file: Path, selection: FileSelection | None = None) -> SkillSource:
     return SkillSource(file, apart=apart)
 
 
-def first_named(name: str, groups: _Groups, name_of: _NameOf) -> list[SkillSource]:
-    """Return the skills with this name from the first of the groups that has any."""
-    matches = ([s for s in group if name in s.accepted_names(name_of(s))] for group in groups)
-    return next(filter(None, matches), [])
+def first_named(
+    names: Collection[str], groups: _Groups, name_of: _NameOf
+) -> dict[str, list[SkillSource]]:
+    """Return for each name the skills that have it, from the first of the groups that has any."""
+    found: dict[str, list[SkillSource]] = {name: [] for name in names}
+    for group in groups:
+        missing = {name for name, named in found.items() if not named}
+        for source in group if missing else ():
+            for name in source.accepted_names(name_of(source)) & missing:
+                found[name].append(source)
+    return found
 
 
 def require_named(names: Collection[str], groups: _Groups, name_of: _NameOf) -> list[SkillSource]:
     """Return the `first_named` skills of all names in the groups' order, or raise for a name."""
-    by_name = {name: first_named(name, groups, name_of) for name in names}
+    by_name = first_named(names, groups, name_of)
     if unknown := [name for name, named in by_name.items() if not named]:
         known = {source.label(name_of(source)) for source in groups[0]}
         raise MissingSkillsError(*(unknown_skill_error(name, known) for name in unknown))

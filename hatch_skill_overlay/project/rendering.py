@@ -296,7 +296,7 @@ def skills_called(
 ) -> list[SkillSource]:
     """Return the skills with this name. If none has it, look among the skills inside others."""
     groups = [sources, renderer.project.found.nested]
-    return first_named(name, groups, partial(skill_name_of, renderer=renderer))
+    return first_named([name], groups, partial(skill_name_of, renderer=renderer))[name]
 
 
 def installed_file_test(project: Project) -> Callable[[Path], bool]:

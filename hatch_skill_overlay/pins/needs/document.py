@@ -56,13 +56,6 @@ _BARE_COMMAND = re.compile(
     r"(?: [a-z]+)?))|\b[Rr]un (pytest|jest|vitest|mypy|ruff|eslint|tsc|curl|make)\b"
 )
 _BARE_DOWNLOAD = re.compile(r"\b(?:curl|wget|irm|iwr) [^`|]{1,300}\|[^`,]{1,80}")
-_KEPT_DOWNLOAD = re.compile(
-    r"wget|aria2c|start-bits|sha\d*sum|get-filehash|base64|downloadstring"
-    r"|(?:=[\"' ]*[$(`]|\$\w+ *=)[^\n]{0,200}?(?:curl|http|xh|fetch|iwr|irm|invoke-|gh api)"
-    r"|(?:curl|https? |xh |fetch |iwr|irm |invoke-|gh api)(?:[^\n]|\\\n){0,999}?"
-    r"(?: -[a-z]*o| --(?:remote-name|download)|>|\btee\b)"
-)
-"""Code that may keep a download or decoded text in a file or a variable, or check its digest."""
 _CODE_SPAN = re.compile(r"`([^`]+)`")
 _TOOL_NAME = re.compile(
     r"\bmcp__\w[\w-]*(?:(?<=__)\*)?|\bWeb(?:Fetch|Search)\b"
@@ -254,24 +247,16 @@ def document_clues(lines: Sequence[str]) -> Iterator[Clue]:
 def changed_document_clues(
     old: Sequence[str], new: Sequence[str]
 ) -> tuple[Iterator[Clue], Iterator[Clue]]:
-    """Return the clues in the changed passages of a document's old and new version."""
+    """Return the clues in the changed passages of a document's old and new version.
+
+    These show every changed scope, but may miss a download that an unchanged passage runs.
+    """
     before, after = (list(_split_passages(lines, body_start(lines))) for lines in (old, new))
-    changed = set(before).symmetric_difference(after)
-    # One step may save or check a download, and a step far below may run it.
-    if not any(map(_may_handle_download, changed)):
-        before, after = (
-            [each for each in passages if each in changed or _may_handle_download(each)]
-            for passages in (before, after)
-        )
+    is_changed = set(before).symmetric_difference(after).__contains__
     return (
-        chain(_loading_clues(old), _passage_clues(before)),
-        chain(_loading_clues(new), _passage_clues(after)),
+        chain(_loading_clues(old), _passage_clues(filter(is_changed, before))),
+        chain(_loading_clues(new), _passage_clues(filter(is_changed, after))),
     )
-
-
-def _may_handle_download(passage: _Passage) -> bool:
-    code = passage.text if passage.language is not None else " ".join(passage.text.split("`")[1::2])
-    return bool(_KEPT_DOWNLOAD.search(code.lower()))
 
 
 def _loading_clues(lines: Sequence[str]) -> Iterator[Clue]:
@@ -291,6 +276,7 @@ def _passage_clues(passages: Iterable[_Passage]) -> Iterator[Clue]:
             yield from _clues_in_fenced_block(passage, commands)
         elif not _is_listed_as_forbidden(passage):
             yield from _prose_clues(passage.text, passage.line, commands)
+    # One step may save a download, and a later step run it.
     yield from unbounded_clues(commands)
 
 
