@@ -239,7 +239,7 @@ def render_project(
     for source in needed:
         if source not in built and source not in unchanged:
             built[source] = build_skill(source, renderer, layers, publication, render, installer)
-            renderer.count_files(built[source].files)
+            _count_files(built[source].files, renderer.total)
     skills = tuple(built[source] for source in sources if source not in unchanged)
 
     if is_whole:
@@ -391,6 +391,12 @@ def _with_link_and_name_checks(
         skills.append(replace(skill, diagnostics=found))
     remarks = (*rendering.remarks, *_check_portable(tree.shared if tree else ()))
     return replace(rendering, skills=tuple(skills), remarks=remarks)
+
+
+def _count_files(files: Sequence[OutputFile], total: SourceTotal) -> None:
+    """Add a finished skill's files to the total, which has the rendered bytes already."""
+    if total.is_limited:
+        total.add(len(files), sum(file.size for file in files if not file.rendered))
 
 
 def _check_portable(files: Iterable[OutputFile], folder: str = "") -> Iterator[Diagnostic]:

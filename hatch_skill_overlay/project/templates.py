@@ -49,8 +49,6 @@ from hatch_skill_overlay.project.template_text import (
 if TYPE_CHECKING:
     from subprocess import Popen
 
-    from hatch_skill_overlay.project.outputs import OutputFile
-
 TEMPLATE_SECONDS = 5
 _WORKER_PROGRAM = f"""
 import gc, sys
@@ -142,11 +140,6 @@ class Renderer:
         rendered = self._render(path, skill_folder, name)
         self.total.add(size=len(rendered.data or b""), started=started)
         return rendered
-
-    def count_files(self, files: Sequence[OutputFile]) -> None:
-        """Add a finished skill's files to the total, which has the rendered bytes already."""
-        if self.total.is_limited:
-            self.total.add(len(files), sum(file.size for file in files if not file.rendered))
 
     def _render(self, path: Path, skill_folder: Path, name: str) -> Rendered:
         try:
