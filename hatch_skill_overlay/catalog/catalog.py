@@ -289,16 +289,18 @@ def _read_condition(value: YamlValue) -> Condition:
     for item in _list_items(value["files"]):
         if ".." in re.split(r"[/\\{},]", item.text()) or not item.text().isprintable():
             raise _invalid_catalog_error(
-                item, "this pattern leaves the workspace", "Write it without '..'."
+                item, "this pattern points outside the workspace", "Write it without '..'."
             )
     return Condition(always, *(value[key].texts() for key in _CONDITION_KEYS[1:]))
 
 
 def _parse_entry_id(value: YamlValue) -> str:
     if not _ID.fullmatch(value.text()):
-        message = f"{value.text()!r} is not an id" if value.text() else "this entry has no 'id'"
+        message = (
+            f"{value.text()!r} is not a valid id" if value.text() else "this entry has no 'id'"
+        )
         raise _invalid_catalog_error(
-            value, message, "An id reads like '@team/review', with the quotes."
+            value, message, "Write an id such as '@team/review', with the quotes."
         )
     return prs.without_version(value.text())
 

@@ -250,7 +250,7 @@ def _package_key(name: str) -> str:
 
 def _unreadable_manifest_warning(path: Path, reason: object, line: int | None) -> Diagnostic:
     message = f"the dependencies in this file could not be read: {reason}"
-    return warning("suggest.partial", message, path, line, "Mend the file, and run this again.")
+    return warning("suggest.partial", message, path, line, "Fix the file, and run this again.")
 
 
 def _manifest_format(path: str) -> str:

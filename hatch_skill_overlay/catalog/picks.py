@@ -249,7 +249,7 @@ def _read_skill(entry: CatalogEntry, found: Suggestions) -> _PickedSkill:
         chain.insert(0, base)
         base = catalog.entries[base.extends]
     if base.form is not EntryForm.SKILL:
-        message = f"the overlay {entry.id} leads to no skill that can be installed"
+        message = f"the overlay {entry.id} does not extend a skill that can be installed"
         hint = "In the catalog, set the overlay's 'extends' to an entry that is a skill."
         raise SkillOverlayError(
             error("catalog.missing", message, catalog.manifest, entry.line, hint)
@@ -326,7 +326,7 @@ def _require_installable(skill: _PickedSkill, found: Suggestions) -> None:
     old = install.receipt
     if install.action is Action.UPGRADED and old and old.source not in found.catalog.entries:
         message = f"this skill was installed from '{old.source}', not from the catalog"
-        hint = "To take the catalog's skill in its place, move this folder away first."
+        hint = "To install the catalog's skill instead, move this folder away first."
         raise SkillOverlayError(error("install.taken", message, install.skill.folder, hint=hint))
     if install.action is Action.REFUSED:
         raise SkillOverlayError(*install.diagnostics)

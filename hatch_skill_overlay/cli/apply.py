@@ -147,7 +147,7 @@ def _print_apply_report(result: Survey, has_names: bool) -> None:
     elif result.plans:
         known = "known " if any(plan.unsettled for plan in result.plans) else ""
         output.say(f"No {known}change of yours in {count(len(result.plans), 'installed skill')}.")
-    elif not failed:
+    elif not (has_names or failed):
         output.say(_NO_SKILL)
 
 
@@ -234,13 +234,13 @@ def _print_status(
     _print_wrapped(wrapped)
     output.print_diagnostics(diagnostics)
     for listing in () if has_names else result.arrivals.listings:
-        if listing.cut or output.is_verbose():
+        if listing.is_short_of_room or output.is_verbose():
             output.say(*map(output.visible, listing.describe()))
     if plans:
         total = count(len(plans), "installed skill")
         more = " Add --verbose to list them all." if len(rows) < len(plans) else ""
         output.say(f"{total}, {len(result.yours)} with changes of yours.{more}")
-    elif not has_errors(diagnostics):
+    elif not (has_names or has_errors(diagnostics)):
         output.say(_NO_SKILL)
     if any(plan.unsettled for plan in plans):
         output.say("An unsettled change may be yours or upstream's. To see it, run 'diff NAME'.")

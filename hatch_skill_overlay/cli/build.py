@@ -53,7 +53,7 @@ def build(
 ) -> None:
     """Render the project's skills with their overlays."""
     if in_place and (out or len(set(hosts)) > 1):
-        raise click.UsageError("--in-place goes with neither --out nor a second --host.")
+        raise click.UsageError("--in-place cannot be used with --out or with a second --host.")
     options.forbid("--watch", "--check", "--json")
     flags = options.flags_table(variables, allow_commands, out=out, workspace=workspace)
     load = partial(options.current_project, flags)

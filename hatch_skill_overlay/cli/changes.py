@@ -129,7 +129,7 @@ def _report_reverted(done: Reverted, name: str, edit_id: str | None, as_json: bo
             click.echo(f"Reverted {entry.id}: {entry.why}")
         output.print_diagnostics(diagnostics)
         if done.dismissed:
-            output.say(f"The change {edit_id} counts as upstream's, and is no longer offered.")
+            output.say(f"The change {edit_id} now counts as the author's. The file is unchanged.")
         elif edit_id and not done.edits:
             output.say(f"{edit_id} was reverted already.")
         elif done.plan and not (edit_id or done.plan.is_blocked):

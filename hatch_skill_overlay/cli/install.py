@@ -302,7 +302,7 @@ def _widening_warnings(result: Install) -> Iterator[Diagnostic]:
     more = [*forecast.new_tools, *(f"needs {each}" for each in forecast.new_needs)]
     if more and result.plan:
         message = f"the new version of '{name}' {'; '.join(more)}"
-        hint = f"Read upstream's changes. 'update {name} --rollback' goes back."
+        hint = f"Review the new version. To go back, run 'skill-overlay update {name} --rollback'."
         yield warning("update.widens", message, result.skill.file, hint=hint)
 
 

@@ -29,12 +29,12 @@ COMMANDS = {
         "move": "Take your edits and overlays to a skill that was renamed.",
     },
     "Adopt": {
-        "init": "Set yourself up, so that upgrades heal by themselves.",
+        "init": "Set yourself up, so that your changes return after upgrades.",
         "install": "Install skills from git, a Python package, a folder or the lock.",
         "update": "Upgrade the locked skills, and put your changes back in.",
         "uninstall": "Remove skills that 'install' put there.",
         "suggest": "Pick the skills of a catalog that suit this workspace.",
-        "wrap": "Pin a borrowed skill, and bound what it may do.",
+        "wrap": "Pin a borrowed skill, and limit what it may do.",
     },
 }
 # Every other command is in the module of its own name.

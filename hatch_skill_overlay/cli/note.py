@@ -210,7 +210,7 @@ def _summary(action: str, written: Path, target: LibrarySkill | None, has_error:
     if action == "export":
         return f"Wrote {path}. Send it to the author of {target.name}; the skill is unchanged."
     if has_error:
-        return f"Added to {path}. Mend the error, then run 'skill-overlay apply'."
+        return f"Added to {path}. Fix the error, then run 'skill-overlay apply'."
     if not target.installed:
         return f"Added to {path}. Run 'skill-overlay build' to put it into {target.name}."
     rebuild = (

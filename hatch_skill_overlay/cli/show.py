@@ -134,10 +134,10 @@ def _only_skill(rendering: Rendering) -> BuiltSkill:
     labels = {each.label for each in rendering.skills}
     if not labels:
         message = f"{rendering.host} does not get this skill"
-        hint = "Its table has it in 'exclude'."
+        hint = "The host's 'exclude' setting leaves it out."
         raise SkillOverlayError(error("skill.unknown", message, hint=hint))
     if len(labels) > 1:
-        message = f"{len(labels)} skills go by '{rendering.skills[0].name}'"
+        message = f"{len(labels)} skills are called '{rendering.skills[0].name}'"
         hint = f"Name one of them: {some_of(labels)}"
         raise SkillOverlayError(error("skill.unknown", message, hint=hint))
     return rendering.skills[0]
@@ -170,7 +170,7 @@ def _show_installed(plan: SkillPlan, blame: bool, as_json: bool) -> None:
         if plan.state is State.PENDING:
             output.say(f"The live skill, {live}, is not up to date. Run 'skill-overlay apply'.")
         elif plan.is_blocked:
-            output.say(f"The live skill, {live}, is not up to date, and waits for you.")
+            output.say(f"The live skill, {live}, is not up to date, and needs your decision.")
     if plan.merged is None or has_errors(plan.diagnostics):
         sys.exit(1)
 

@@ -122,10 +122,8 @@ class OverlayFinder:
                     diagnostics += problem.diagnostics
                     continue
                 if any(self._is_personal_copy(each, folder_names, skill_folder) for each in found):
-                    message = (
-                        "this personal overlay was copied along with its skill, so it is left out"
-                    )
-                    hint = "Delete it. To share its text, move that into the skill itself."
+                    message = "this file is a copy of a personal overlay, so it is ignored"
+                    hint = "Delete the file, or move its text into the skill to share it."
                     diagnostics.append(warning("publish.personal", message, place.path, hint=hint))
                     continue
                 nearness = (-place.level, folder_names != [FOR_ALL], -number)

@@ -82,7 +82,7 @@ class SkillBuilder(_Builder):
         skills = {folder / f"{s.label.replace(':', '--')}.zip": s for s in rendering.skills}
         earlier = self._own_zips(folder)
         if foreign := [path for path in skills if path.exists() and path not in earlier]:
-            message = "this project's build did not write this file, and will not replace it"
+            message = "this file was not written by this project's build, so it is not replaced"
             hint = "Move it away, or build into another folder."
             errors = (error("output.folder", message, path, hint=hint) for path in foreign)
             raise SkillOverlayError(*errors)

@@ -26,8 +26,8 @@ from hatch_skill_overlay.project.rendering import Rendering
 HOOK_NAME = "skill-overlay"
 
 _WITHOUT_HOOK = {
-    "sdist": "the hook is off for the sdist, which may then hold private files and lack overlays",
-    "wheel": "the hook is off for the wheel, which then holds no finished skills",
+    "sdist": "the build hook does not run for the sdist, so that may include private files",
+    "wheel": "the build hook does not run for the wheel, so the wheel has no finished skills",
 }
 
 # Hatch makes a new hook for each target, so only the process knows what was printed and run.

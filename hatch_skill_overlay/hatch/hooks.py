@@ -43,7 +43,7 @@ from hatch_skill_overlay.project.zips import is_private_wheel
 
 _EXACT_EDITABLE = warning(
     "hatch.editable-exact",
-    "this editable install has no skills: with `dev-mode-exact`, copies would hide the package",
+    "this editable install has no skills, because they cannot be added with `dev-mode-exact`",
     hint="Turn that option off, or get the skills from `hatch build --hooks-only`.",
 )
 

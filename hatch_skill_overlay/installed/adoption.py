@@ -87,7 +87,9 @@ class Adoption:
             self.unsettled.clear()
         if self.overlays.may_record:
             self._adopt_unsettled([each for each in self.unsettled if each.is_yours])
-        self._take(judge.differences, is_rewrite=judge.was_reinstalled and not observed.mark)
+        is_rewrite = judge.was_reinstalled and not observed.mark
+        is_upgrade = is_rewrite and any(map(_brings_new_version, judge.differences))
+        self._take((e for e in judge.differences if e.is_yours or not is_upgrade), is_rewrite)
         self.unsettled = [each for each in self.unsettled if each.id != dismissed]
         if self.capture and not self.capture.only_proven:
             self._capture_earlier(self.capture)
@@ -343,6 +345,12 @@ def _as_yours(change: Unsettled) -> Difference:
     """Return an unsettled change as a difference that counts as the user's own."""
     before = None if change.before is None else decode(change.before)
     return Difference(change.file, before, decode(change.after), change.upstream)
+
+
+def _brings_new_version(change: Difference) -> bool:
+    """Return whether the change replaces the version in the skill's frontmatter by another."""
+    old, new = version_in(change.before or ""), version_in(change.after)
+    return change.file == SKILL_FILE and bool(old and new) and old != new
 
 
 def _is_wiped(change: Unsettled, live: LiveFile | None) -> bool:

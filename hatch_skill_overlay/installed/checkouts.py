@@ -79,7 +79,7 @@ def paths_into_checkout(
 
 def checkout_error(skill: InstalledSkill) -> Diagnostic:
     """Return the error for a change to a skill that lies in a checkout."""
-    message = "this skill lies in a git checkout, and we do not write into one"
+    message = "this skill is not changed, because it lies in a git checkout"
     hint = _OUT_OF_CHECKOUT
     if any(way.host == CLAUDE and not way.is_too_deep for way in skill.ways):
         hint = f"Run 'skill-overlay init': its hook hands your changes to Claude Code.\n  {hint}"

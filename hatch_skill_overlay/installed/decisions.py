@@ -144,7 +144,7 @@ def _decision_about_change(change: Unsettled, plan: SkillPlan) -> Decision:
         "change",
         name,
         change.id,
-        f"Is this change of {change.date} yours? Accept it if so, and drop it if it is upstream's.",
+        f"Did you make this change of {change.date}? If not, drop it, and it counts as upstream's.",
         plan.skill.path_of(change.file),
         texts={"base": old, "yours": new},
         commands={

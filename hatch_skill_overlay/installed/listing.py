@@ -78,6 +78,11 @@ class Listing:
         return [each for each in self.skills if each.sent < each.length]
 
     @property
+    def is_short_of_room(self) -> bool:
+        """Whether a limit cuts descriptions. Codex's default of sending none is no limit."""
+        return any(each.sent or self.needed > self.budget for each in self.cut)
+
+    @property
     def largest(self) -> list[Listed]:
         """The skills, with the one that needs most of the budget first."""
         return sorted(self.skills, key=lambda each: -each.size)
@@ -254,12 +259,15 @@ def _codex_listing(skills: Sequence[Offered], places: Places) -> Listing:
     """Codex lists names alone, or if asked to, cuts all descriptions to one length that fits."""
     settings = AgentSettings("codex", places)
     context = int(_number(settings.get("model_context_window")) or _CODEX_CONTEXT)
-    budget, assumes = context // 50, f"a context of {context:,}"
+    budget, assumes = context // 50, f"a context window of {context:,} tokens"
     if fixed := _number(settings.get("skills", "max_context_tokens")):
         budget, assumes = min(int(fixed), _CODEX_MOST_TOKENS), "'skills.max_context_tokens'"
     longest, remedy = _CODEX_LONGEST, "Turn skills off, or raise 'skills.max_context_tokens'."
     if settings.get("features", "omit_skill_descriptions") is not False:
-        longest, remedy = 0, "It sends none unless 'features.omit_skill_descriptions' is false."
+        longest, remedy = (
+            0,
+            "To send descriptions, set 'features.omit_skill_descriptions' to false.",
+        )
     own = reader.glob(places.home.own_folder("codex") / "skills/.system", "*/SKILL.md")
     built_in = (
         Offered(

@@ -43,14 +43,14 @@ def adopted(plan: SkillPlan) -> Iterator[Diagnostic]:
     """Yield a note for the adopted changes by hand, which says how to undo them."""
     name, folder = plan.skill.shell_name, plan.skill.folder
     if edits := [each for each in plan.adopted if each.why == BY_HAND]:
-        message = f"your manual change is saved as edit {', '.join(each.id for each in edits)}"
+        message = f"'apply' saves your manual change as edit {', '.join(each.id for each in edits)}"
         hint = (
             f"To undo it: skill-overlay revert {name} {edits[0].id if len(edits) == 1 else 'ID'}; "
             f'to give a reason: skill-overlay edit {name} --capture --why "..."'
         )
         yield note("edit.adopted", message, plan.skill.path_of(edits[0].file), hint)
     for path in plan.adopted_into:
-        message = f"your manual change is saved in {short_path(path, folder.parents[2])}"
+        message = f"'apply' saves your manual change in {short_path(path, folder.parents[2])}"
         yield note("edit.adopted", message, folder, "To undo it, change or delete it there.")
 
 
@@ -73,7 +73,7 @@ def unsettled(plan: SkillPlan, has_record: bool) -> Iterator[Diagnostic]:
 
 def changed_meanwhile(path: Path) -> Diagnostic:
     """Return the error for a file that another program wrote while we did."""
-    message = "the skill changed again while your changes were being put in"
+    message = "another program changed the skill while your changes were being applied"
     hint = "Wait for the installer to finish, then run 'skill-overlay apply'."
     return error("installed.unverified", message, path, hint=hint)
 

@@ -27,7 +27,7 @@ from hatch_skill_overlay.installed.renames import (
     orphaned_records_named,
 )
 from hatch_skill_overlay.installed.skill import InstalledSkill
-from hatch_skill_overlay.installed.skill_plan import SkillPlan
+from hatch_skill_overlay.installed.skill_plan import SkillPlan, State
 from hatch_skill_overlay.installed.store import Record, open_record
 from hatch_skill_overlay.installed.untouched import UntouchedSkills
 from hatch_skill_overlay.overlay.anchors import unmatched_anchor_warnings
@@ -151,6 +151,10 @@ def apply_skills(
         return apply_plan(plan_skill(skill, places, wish=wish), places, wish)
 
     found = _survey_changed(places, names, apply, wish, () if followed else installed)
+    if any(plan.adopted_into for plan in found.plans):
+        # Text that was typed into one skill has changed an overlay, which other skills may share.
+        plans = (apply(p.skill) if p.state is State.CURRENT else p for p in found.plans)
+        found = replace(found, plans=tuple(plans))
     if trusts and not (names and all(plan.record is None for plan in found.plans)):
         # In a fresh clone all may be in place, and the user has vouched for it all the same.
         concerned = [plan.skill.workspace for plan in found.plans if plan.is_yours]

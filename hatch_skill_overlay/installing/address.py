@@ -256,7 +256,9 @@ def _with_ending(address: Address, ending: str) -> Address:
     parts = re.fullmatch(r"(.*)@(?!v?\d+\.)([^@/]*)" if ending != text else "()@(.*)", text)
     ref, skill = map(unquote, parts.groups() if parts else (text, ""))
     if skill and address.skill not in ("", skill):
-        raise bad_source(f"this names two skills, {address.skill!r} and {skill!r}", "Take one out.")
+        raise bad_source(
+            f"this address names two skills, {address.skill!r} and {skill!r}", "Take one out."
+        )
     return require_safe(replace(_with_ref(address, ref), skill=skill or address.skill))
 
 
@@ -269,7 +271,7 @@ def _with_ref(address: Address, ref: str) -> Address:
     if address.is_page and f"{address.ref}/{address.path}/".startswith(f"{ref}/"):
         path = address.path[len(ref) - len(address.ref) :]
         return replace(address, ref=ref, path=path, is_page=False)
-    message = f"this names two refs, {address.ref!r} and {ref!r}"
+    message = f"this address names two refs, {address.ref!r} and {ref!r}"
     raise bad_source(
         message, "Remove one of them. What follows a '#' is a ref, not a place in a page."
     )

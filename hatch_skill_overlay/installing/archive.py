@@ -64,8 +64,8 @@ class Archive(ListedFiles):
         """Return a file with its mode, or raise for a member that has no content."""
         if file := self._files[path.relative_to(self.path).as_posix()]:
             return file
-        message = "this is a device, or a link to an overlay, to .git or to nothing in the archive"
-        hint = "Ask the skill's author to put a copy in its place."
+        message = "this link or special file cannot be installed from an archive"
+        hint = "Ask the skill's author to replace it by an ordinary file."
         raise SkillOverlayError(error("source.link", message, path, hint=hint))
 
     def wheel_field(self, key: str) -> str | None:

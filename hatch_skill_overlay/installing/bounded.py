@@ -108,7 +108,7 @@ class WrappedSkill:
     def limit_in_place(self, skill: InstalledSkill, places: Places, dry_run: bool) -> SkillPlan:
         """Block the ungranted tools in a skill that is installed already, and return its plan."""
         if skill.checkout:
-            message = "this skill is loaded from a checkout, and we never write into one"
+            message = "this skill cannot be restricted, because it lies in a git checkout"
             hint = "Copy it to a folder such as vendor/, wrap it there, and install that."
             raise SkillOverlayError(error("wrap.input", message, skill.file, hint=hint))
         with nullcontext() if dry_run else writing(places):

@@ -241,7 +241,12 @@ def without_ignored_warnings(found: Sequence[Diagnostic], places: Places) -> tup
 def link_error(path: Path) -> Diagnostic:
     """Return the error for a link that stands where we would write."""
     hint = "Uninstall the skill that the link belongs to, or replace the link by a copy."
-    return error("install.taken", "this is a link, and we never write through one", path, hint=hint)
+    return error(
+        "install.taken",
+        "this is a link, so writing here would change a file somewhere else",
+        path,
+        hint=hint,
+    )
 
 
 def _plan_unless_untouched(install: Install, places: Places, untouched: UntouchedSkills) -> Install:
@@ -283,7 +288,10 @@ def _plan(install: Install, places: Places) -> Install:
     release, skill, receipt = install.release, install.skill, install.receipt
     if release.path and real_path(release.path) == skill.file:
         # The user's edits would become upstream, and no `revert` could take them out again.
-        message, hint = "this is the installed skill itself", "Name the source that it came from."
+        message, hint = (
+            "this source is the installed skill itself",
+            "Name the source that it came from.",
+        )
         raise SkillOverlayError(error("install.source", message, release.path, hint=hint))
     _require_free_paths(install)
     if skill.workspace:
@@ -354,7 +362,7 @@ def _require_ours(folder: Path) -> Receipt | None:
     has_skill = reader.is_dir(folder) and any(map(is_skill_file, reader.names_in(folder)))
     other_records = (path for path in record_paths(folder) if path.name != INSTALL_RECORD)
     if has_skill and (receipt is None or any(map(reader.exists, other_records))):
-        message = "this skill is your own or another installer's, and we replace only what we wrote"
+        message = "this skill is not replaced, because 'install' did not put it here"
         hint = "Move it away first, or choose another --scope, --host or name (--as NAME)."
         raise _TakenError(error("install.taken", message, folder, hint=hint))
     return receipt

@@ -47,7 +47,7 @@ def unmet_need_warnings(skills: Sequence[Wanted]) -> Iterator[Diagnostic]:
                         variables.setdefault(host, {}).setdefault(name, []).append(each.entry.name)
     if siblings:
         users = _users(siblings.values())
-        message = f"these skills are not installed, but used by {users}: {some_of(siblings)}"
+        message = f"{users} may need these skills, which are not installed: {some_of(siblings)}"
         hint = "To install them too, give their names after the source."
         yield warning("install.sibling", message, hint=hint)
     for host, uses in variables.items():

@@ -269,6 +269,8 @@ class _FinishedSkills:
     """The name for a skill at the root whose frontmatter has no valid name."""
     version: str | None = None
     project: str = ""
+    is_one_skill: bool = False
+    """Whether the root is a skill's own folder, so that the skills below it are its files."""
 
     def offer(self, local: LocalReader) -> Offer:
         """Return the skills that the reader names, or all. The source may have none."""
@@ -300,6 +302,9 @@ class _FinishedSkills:
         """
         selection, root = self.selection, self.selection.root
         found = find_skills([root], selection)
+        if self.is_one_skill and (own := [each for each in found.skills if each.folder == root]):
+            found.nested += (each for each in found.skills if each not in own)
+            found.skills = [own[0]._replace(apart=())]
         if not found.skills:
             found.skills = find_skills([root / name for name in PROJECT_FOLDERS], selection).skills
         others = find_skills(find_skills_elsewhere(found, selection), selection).skills
@@ -394,6 +399,7 @@ def _skills_in_archive(archive: Archive) -> _FinishedSkills:
         valid_name_from(root.stem),
         archive.wheel_field("Version"),
         normalize_package_name(archive.project),
+        is_one_skill=root == archive.path and (bool(archive.project) or not looks_like_root(top)),
     )
 
 

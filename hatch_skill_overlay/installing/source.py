@@ -232,8 +232,8 @@ class SourceForDestination:
         wanted = Wanted(release, self.destination, self.lock, entry)
         if wanted.is_lockable:
             return wanted
-        message = "a lock cannot hold this source's path, so 'update' will not know the skill"
-        hint = "Move the source to a plainly named folder on the workspace's drive."
+        message = "this source's path cannot be saved in the lock file, so 'update' will skip it"
+        hint = "Move the source to the workspace's drive, and to a path without special characters."
         return wanted.with_remarks(warning("lock.left-out", message, release.path, hint=hint))
 
     def _without_variables(self, release: Release, skill: str) -> Release:

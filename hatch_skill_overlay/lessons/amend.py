@@ -233,7 +233,7 @@ def _real_overlay_path(path: Path, skill: LibrarySkill, layer: Layer, places: Pl
     if is_in_checkout or (is_linked and is_beside_skill and real.parent not in own_folders):
         folder = short_path(real.parent, places.project.root)
         safe = short_path(_new_overlay_path(skill, layer, places), places.project.root)
-        message = f"this overlay really lies in {folder}, which belongs to the skill's installer"
+        message = f"this overlay is a link into {folder}, which belongs to the skill's installer"
         hint = f"Move its text to a real file, {safe}, and remove this one."
         raise SkillOverlayError(error("note.refused", message, path, hint=hint))
     return real

@@ -132,7 +132,7 @@ class Matcher:
         """Compare the note with the library, or with `only` one skill."""
         sentences = read_note(note)
         if not any(sentence.words for sentence in sentences):
-            hint = "Say what you learned, in a sentence or a few."
+            hint = "Say what you learned, in one or more sentences."
             raise SkillOverlayError(error("match.input", "the note is empty", hint=hint))
         ranked = []
         for skill, bm25 in ({only: 0.0} if only else self._shortlist(sentences)).items():

@@ -91,7 +91,7 @@ class NoteRequest:
         shared, placeholders = anonymise(text, self.places.home.path)
         if self.is_verbatim or shared == text:
             return text, []
-        message = f"others read {destination}, so private details became: {' '.join(placeholders)}"
+        message = f"others read {destination}, so private details are now: {' '.join(placeholders)}"
         return shared, [
             note(
                 "note.anonymised", message, hint="To keep the note as you typed it, add --verbatim."
@@ -183,7 +183,7 @@ class Lesson:
                 )
         if description is not None and not 0 < len(description.strip()) <= MAX_DESCRIPTION:
             message = f"the description has {len(description.strip()):,} characters"
-            hint = f"Say in 1 to {MAX_DESCRIPTION:,} what the skill is for, and when to use it."
+            hint = f"Say in 1 to {MAX_DESCRIPTION:,} characters what the skill is for."
             raise SkillOverlayError(error("note.refused", message, hint=hint))
         return replace(self, request=replace(self.request, name=name, description=description))
 
@@ -244,7 +244,7 @@ def set_aside(lesson: Lesson, flags: Sequence[str]) -> Diagnostic:
     skill = lesson.match.candidates[0].skill.name
     command = ["skill-overlay", "note", "--file", str(path), "--skill", skill, "--as", "amendment"]
     message = f"{skill} seems to say this already, so the note was only saved in this file"
-    hint = f"To add it all the same: {shlex.join([*command, *flags])}"
+    hint = f"To add it anyway, run: {shlex.join([*command, *flags])}"
     return note("note.set-aside", message, path, hint=hint)
 
 

@@ -30,7 +30,7 @@ class Standing(NamedTuple):
 def standing_of_source(skill: BuiltSkill) -> Standing:
     """Return the standing of a skill that the user writes, which no agent reads where it lies."""
     if has_errors(skill.diagnostics):
-        return Standing("", "error", "No agent gets this version until you mend the errors below.")
+        return Standing("", "error", "No agent gets this version until you fix the errors below.")
     sentence = "This is the source. An agent reads a change once you install the skill again:"
     return Standing("", "base", sentence, "skill-overlay install .")
 
@@ -41,7 +41,7 @@ def standing_of_installed(
     """Return the standing of an installed skill, whose plan has its agents' views."""
     state, apply = plan.state, f"skill-overlay apply {plan.skill.shell_name}"
     if state is State.BLOCKED or plan.record is None:
-        sentence = "No new change of yours reaches the agent until you mend the errors below."
+        sentence = "No new change of yours reaches the agent until you fix the errors below."
         return Standing(State.BLOCKED, "error", sentence)
     if plan.is_unread:
         sentence = "No agent loads this skill. It is turned off, or a warning below says why."

@@ -26,7 +26,7 @@ _ORNAMENT = re.compile(r"^\W+")
 _NUMBER = re.compile(r"^(?:(?:\w+ )?\d+(?:[.-]\w+)*[a-z]?|\w+ [a-z](?=:))(?:\W+|$)")
 _CLOSING_REMARK = re.compile(r" *\([^()]*\)$")
 _ALIKE, _CLEAR_LEAD = 0.55, 0.1
-_USUAL_PLACE = "so this text goes to the usual place"
+_USUAL_PLACE = "so this text goes to the default place"
 _UNPLACED = "so the agent cannot tell where this text belongs"
 _NAME_A_HEADING = "Name a heading of the skill, or remove the line."
 

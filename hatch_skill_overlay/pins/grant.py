@@ -142,12 +142,12 @@ def ungranted_needs(needs: Sequence[Need], *runners: Runner) -> dict[str, Need]:
 def check_runner(runner: Runner, path: Path | None, hint: str = "") -> Iterator[Diagnostic]:
     """Yield an error if the grant names no scopes, or a warning if it lists no tools."""
     if not runner.scopes or "*" in runner.scopes:
-        message = "the grant allows nothing, since its 'scopes' are missing, empty or '*'"
-        hint = hint or f"List under 'scopes:' the least that the skill needs, such as {FS_READ}."
+        message = "this file allows the skill nothing, since 'scopes' is missing, empty or '*'"
+        hint = hint or f"Under 'scopes:', list only what the skill needs, such as {FS_READ}."
         yield error("runx.overlay.scope.empty", message, path, runner.line, hint)
     elif not runner.tools or "*" in runner.tools:
         message = (
-            f"the grant has no list of allowed tools for the scopes {', '.join(runner.scopes)}"
+            f"this file does not list the allowed tools for the scopes {', '.join(runner.scopes)}"
         )
         hint = hint or "List the tools under 'runx: allowed_tools:' of the runner."
         yield warning("runx.overlay.tools.unbounded", message, path, runner.line, hint)

@@ -145,7 +145,7 @@ def _is_own_skill(file: Path, project: Project) -> bool:
 
 def _with_raw_skill_warning(step: GraphStep, hint: str) -> GraphStep:
     """Return the step with a warning that it names a skill directly, and not its `X.yaml`."""
-    message = f"step '{step.id}' names {step.skill} directly, so it has no pin or grant to check"
+    message = f"step '{step.id}' names {step.skill} directly, so its permissions are not checked"
     found = warning("graph.raw-skill", message, step.graph, step.line, hint)
     return replace(step, diagnostics=(found,))
 

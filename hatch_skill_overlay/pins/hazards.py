@@ -45,7 +45,7 @@ def unbounded_findings(borrowed: BorrowedSkill, needs: NeedsFound) -> Iterator[F
         urls = re.findall(r"\w://\S+", text)
         reviewed = [each.file, *_paragraph_around(text.split("\n"), each.line - 1), *urls]
         message = f"no list of permissions can make this step safe: {each.reason}: {each.excerpt}"
-        hint = "Fork the skill, and replace the step by one whose content is fixed."
+        hint = "Fork the skill, and change the step so that it runs no unknown code."
         found = error("wrap.unbounded", message, borrowed.path_of(each.file), each.line, hint)
         yield _finding("unbounded", reviewed, found)
 

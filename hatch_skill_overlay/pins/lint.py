@@ -66,7 +66,7 @@ class Drift:
             message += f"; it runs {commands}, which you forbade and is not yet denied"
         hint = f"Review the change, then accept it with '{wrapper.command('wrap')} --repin'."
         if self.is_personal_hand_edit:
-            hint = "Review the hand edit, then keep it with 'edit --capture --why', or undo it."
+            hint = "Review the manual change, then keep it with 'edit --capture --why', or undo it."
         return warning("runx.overlay.digest.stale", message, wrapper.path, wrapper.line, hint)
 
 

@@ -191,7 +191,12 @@ def _unknown_names(
             # Anything but an id may be the secret itself.
             what = typed if hazards.FINDING_ID.fullmatch(typed) else "with the id that you gave"
             hint = f"It has: {', '.join(finding_ids)}." if finding_ids else "It has none."
-            yield error("wrap.input", f"the skill has no finding {what}", borrowed.file, hint=hint)
+            yield error(
+                "wrap.input",
+                f"the skill has no finding {what}",
+                borrowed.file,
+                hint=hint,
+            )
 
 
 def _with_new_grant(wrapper: Wrapper, found: NeedsFound, request: WrapRequest) -> Wrapper:
@@ -279,7 +284,7 @@ def _intent_warnings(
         wanted += [scope for scope in sorted(asked) if not meets(wrapper.runner.scopes, scope)]
         if wanted:
             message = f"{flag} can only forbid, so these stay forbidden: {', '.join(wanted)}"
-            yield warning("wrap.intent", message, hint="To start again, add --reset.")
+            yield warning("wrap.intent", message, hint="To clear the earlier limits, add --reset.")
 
 
 def _widened_warning(request: WrapRequest, old: Wrapper, new: Wrapper) -> Iterator[Diagnostic]:
@@ -288,8 +293,8 @@ def _widened_warning(request: WrapRequest, old: Wrapper, new: Wrapper) -> Iterat
     more = grant.newly_allowed(expected, new.runner)
     more += [each for each in old.denied if not is_denied(each, new.denied)]
     if old.runner.scopes and more:
-        message = f"the new grant allows more than the earlier one: {', '.join(more)}"
-        hint = "If you did not mean that, forbid it with --intent."
+        message = f"the skill now gets permissions that it did not have before: {', '.join(more)}"
+        hint = "To withhold one, run 'wrap' again and forbid it, as in --intent 'no shell.exec'."
         yield warning("wrap.widened", message, old.path, old.line, hint)
 
 
@@ -357,8 +362,10 @@ def _find_skill_and_wrapper(request: WrapRequest, places: Places) -> tuple[Borro
         moved = replace(old, skill=name, ref=new.ref, registry=new.registry)
         return borrowed, replace(moved, wrapped_path=new.wrapped_path)
     target = redact_logins(old.target) or "nothing"
-    message = f"this file wraps {target}, which is another skill or version"
-    hint = "Add --repin to wrap the new skill instead, or name it otherwise with --ref."
+    message = f"this file already pins {target}, which is another skill or version"
+    hint = (
+        "Add --repin to wrap the new skill instead, or give the new skill another name with --ref."
+    )
     raise SkillOverlayError(error("wrap.input", message, old.path, old.line, hint))
 
 

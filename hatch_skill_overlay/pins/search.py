@@ -34,7 +34,7 @@ def refuse_missing_wrapper(source: str, places: Places) -> None:
     # A repository may be called `owner/js.yaml`.
     if parts[0] == WRAPPERS_FOLDER or path.name == WRAPPER_FILE or (is_yaml(path) and parts[2:]):
         known = [short_path(file, Path.cwd()) for file in wrapper_files(places)]
-        hint = f"{did_you_mean(source, known)}'skill-overlay wrap SKILL' writes an {WRAPPER_FILE}."
+        hint = f"{did_you_mean(source, known)}To create the file, run 'skill-overlay wrap SKILL'."
         raise SkillOverlayError(error("install.source", "there is no such file", path, hint=hint))
 
 

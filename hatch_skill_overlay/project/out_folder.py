@@ -164,7 +164,7 @@ def plan_out_folder(
     sources = {s.source.file: _sources_of(s, project) for each in renderings for s in each.skills}
     for name, skill, file in _wanted_files(renderings):
         if link := link_between(out, out / name):
-            message = "this is a link, and a build does not write through one"
+            message = "this is a link, so a build would change files somewhere else"
             hint = "Remove the link, or name another folder."
             problems.append(error("output.folder", message, link, hint=hint))
         else:

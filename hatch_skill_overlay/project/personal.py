@@ -167,9 +167,7 @@ class Screen:
         first = (private or match.excerpts)[0]
         origin = f"from {short_path(first.origin, self.project.root)}"
         if not private:
-            message = (
-                f"this file has text {origin}, and is published because the team has that text too"
-            )
+            message = f"this file has text {origin}, and is published since team files have it too"
             return note(
                 _ID, message, match.path, "If the text is private, delete it from this file."
             )
@@ -193,7 +191,9 @@ class Screen:
     ) -> Diagnostic:
         message = f"{subject} holds personal text {origin}"
         if self.is_for_others:
-            return error(_ID, f"{message}, and other people get this output", path, line, hint)
+            return error(
+                _ID, f"{message}, which other people would be able to read", path, line, hint
+            )
         return warning(_ID, f"{message}, so do not share the output", path, line, hint)
 
     def _find_excerpts(self, path: Path, text: str) -> _Match | None:
@@ -276,7 +276,7 @@ def personal_excerpts(lookup: OverlayFinder) -> list[Excerpt]:
 
 def personal_mark_error(path: Path | None) -> Diagnostic:
     """Return the error for a file that is marked as changed by a personal layer."""
-    message = "this has personal changes that cannot be cut out, and other people would get it"
+    message = "this file cannot be shared, because your personal changes cannot be removed from it"
     hint = "Start from the skill's own source, or from a build with '--overlays workspace'."
     return error(_ID, message, path, hint=hint)
 

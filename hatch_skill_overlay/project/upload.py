@@ -51,8 +51,8 @@ def _fitted(skill: BuiltSkill, fit: HostSettings) -> BuiltSkill:
 def _report(skill: BuiltSkill, new: Mapping[str, object]) -> Iterator[Diagnostic]:
     old, path = skill.frontmatter.values, skill.source.file
     dropped = {**skill.dropped_keys, **{key: old[key] for key in old if key not in new}}
-    if dropped:
-        message = f"for an upload, the zip drops {', '.join(map(repr, dropped))}"
+    if names := ", ".join(map(repr, dropped)):
+        message = f"the zip leaves out {names}, which uploads do not accept in the frontmatter"
         yield note("upload.fitted", message, path)
     if old.get("description") != new.get("description"):
         message = "an upload rejects < and > in a description, so the zip has \u2039 and \u203a"
@@ -60,4 +60,6 @@ def _report(skill: BuiltSkill, new: Mapping[str, object]) -> Iterator[Diagnostic
     for key, loss in _LOSSES.items():
         if dropped.get(key):
             hint = "If that is not safe, do not upload this zip, or put the rule in the text."
-            yield warning("upload.unguarded", f"without '{key}', {loss}", path, hint=hint)
+            yield warning(
+                "upload.unguarded", f"the zip has no '{key}' key, so {loss}", path, hint=hint
+            )

@@ -67,7 +67,7 @@ def propose_rewrite(kind: FileKind, path: Path, rewrite: Callable[[str], str]) -
     if after == before:
         return []
     if link_target(path):
-        reason = "this is a link, and we never write through a link"
+        reason = "this file is not changed, because it is a link"
         raise by_hand_error(reason, path, "Make the change in the file that it links to.")
     # Our write is a rename, which would replace a read-only file all the same.
     if before is not None and not path.stat().st_mode & stat.S_IWUSR:
@@ -104,5 +104,5 @@ def by_hand_error(reason: str, path: Path, hint: str) -> SkillOverlayError:
 
 def unreadable_error(reason: str, path: Path, line: int | None = None) -> SkillOverlayError:
     """Return the error for a settings file that cannot be parsed, and so is left unchanged."""
-    hint = "The file was left as it is. Mend it, then run this again."
+    hint = "The file was left as it is. Fix it, then run this again."
     return SkillOverlayError(error("settings.invalid", reason, path, line, hint))

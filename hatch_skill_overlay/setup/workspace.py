@@ -162,7 +162,7 @@ def _offer_ignores(project: Project, builds: bool) -> SetupOffer:
     """Offer to keep our temporary files out of git, and the output if the project `builds`."""
     root, path = project.root, project.root / ".gitignore"
     if b"\0" in (bytes_or_none(path) or b""):
-        reason = "git does not read UTF-16, so no rule in this file counts, and we add none"
+        reason = "git does not read UTF-16, so it ignores all the rules in this file"
         raise by_hand_error(reason, path, "Save it as UTF-8, then run this again.")
     outputs = [project.out, root / "dist", root / "site"] if builds else []
     example_by_rule = {

@@ -26,7 +26,7 @@ from tests.installed.installers import (
 )
 from tests.installed.test_originals import Plugin
 from tests.private.support import command, handed
-from tests.support import Folder, needs_symlinks
+from tests.support import Folder, needs_symlinks, skill_text
 
 GUIDE = "references/guide.md"
 OVERLAY = ".skill-overlay/overlays/qa/SKILL.local.md"
@@ -499,3 +499,35 @@ def test_an_added_file_outlasts_an_uninstall(home, project, cli):
         1,
         1,
     ]
+
+
+def test_a_replaced_file_with_another_version_is_never_offered_as_yours(cli, home):
+    live, text = ".claude/skills/qa/SKILL.md", "---\nname: qa\ndescription: QA.\nversion: {}\n---\n"
+    home.write(live, text.format(1) + "Use npm.\n")
+    home.write(OVERLAY, "Be brief.\n")
+    cli("apply")
+    home.write(live, text.format(2) + "Use yarn.\n")
+    cli("apply")
+    assert "unsettled" not in cli("diff", "qa").output
+    assert "was not changed by hand" in cli("edit", "qa", "--capture", code=1).stderr
+
+
+def test_text_typed_into_the_overlay_for_all_reaches_every_skill_at_once(cli, home):
+    for name in ("a", "b", "c"):
+        home.write(f".claude/skills/{name}/SKILL.md", skill_text(name))
+    home.write(".skill-overlay/overlays/_all/SKILL.local.md", "Be brief.\n")
+    cli("apply")
+    live = ".claude/skills/b/SKILL.md"
+    home.write(live, home.read(live).replace("Be brief.", "Be very brief."))
+    cli("apply")
+    assert all("Be very brief." in home.read(f".claude/skills/{n}/SKILL.md") for n in "abc")
+
+
+def test_the_status_of_an_uninstalled_skill_does_not_deny_the_others(cli, home):
+    for name in ("a", "b"):
+        home.write(f".claude/skills/{name}/SKILL.md", skill_text(name))
+    cli("edit", "a", "--why", "Ours", "--old", "for a", "--new", "for us")
+    shutil.rmtree(home / ".claude/skills/a")
+    said = cli("status", "a").stderr
+    assert "installed.missing" in said
+    assert "No skill is installed" not in said

@@ -117,7 +117,8 @@ def test_a_sibling_that_a_skill_needs_is_named(said, kit, words):
         "skills/ship/SKILL.md": skill_text("ship"),
     }
     source = kit(files)
-    assert said("install.sibling", "install", source, "qa", "--dry-run").endswith("qa: login")
+    warning = said("install.sibling", "install", source, "qa", "--dry-run")
+    assert warning == "qa may need these skills, which are not installed: login"
     assert not said("install.sibling", "install", source, "--dry-run")
     said("", "install", source, "login")
     assert not said("install.sibling", "install", source, "qa")

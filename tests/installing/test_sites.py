@@ -307,3 +307,10 @@ def test_only_a_site_loads_the_http_client(repository):
     command = [sys.executable, "-Ximporttime", "-m", "hatch_skill_overlay", "install"]
     done = subprocess.run([*command, repository.url], capture_output=True, check=True)
     assert b"urllib3" not in done.stderr
+
+
+def test_a_skill_inside_a_listed_skill_stays_among_its_files(site, actions, home):
+    data = packed({"SKILL.md": skill_text(), "web/client/SKILL.md": skill_text("client")})
+    site.list(site.entry("qa", data, "archive"))
+    assert actions("install", site.url) == {"qa": "installed"}
+    assert home.read(".claude/skills/qa/web/client/SKILL.md") == skill_text("client")

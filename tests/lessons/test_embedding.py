@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+from importlib.util import find_spec
 
 import pytest
 
@@ -37,6 +38,8 @@ def match_offline(home):
 
 @pytest.fixture
 def no_download(tmp_path, monkeypatch):
+    if not find_spec("onnxruntime"):
+        pytest.skip("the 'match' extra is not installed")
     monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "empty"))
 
 
@@ -81,7 +84,7 @@ def test_a_damaged_model_is_named(folder, name):
     assert f"the model in {folder} cannot be loaded" in why_words_only()
 
 
-def test_a_folder_without_a_model_is_named(tmp_path, monkeypatch):
+def test_a_folder_without_a_model_is_named(no_download, tmp_path, monkeypatch):
     monkeypatch.setenv(MODEL_VARIABLE, str(tmp_path))
     assert f"names {tmp_path}, where there is no model" in why_words_only()
 

@@ -254,7 +254,7 @@ def test_a_seeming_duplicate_is_set_aside_with_the_command_that_adds_it(
     assert not (home / place).exists()
     kept = report(cli, "note", REWORDED, *flags)
     assert (kept["action"], Path(kept["set_aside"]).read_text()) == (None, f"{REWORDED}\n")
-    cli(*shlex.split(result.stderr.partition("all the same: skill-overlay ")[2]))
+    cli(*shlex.split(result.stderr.partition("anyway, run: skill-overlay ")[2]))
     assert f"- {REWORDED}\n" in home.read(place)
 
 

@@ -163,14 +163,14 @@ def test_a_skill_with_personal_variables_is_refused(cli, project, rendered, comm
     project.write(".claude/skills/verify/SKILL.md", skill_text("verify"))
     before = project.contents()
     result = cli(*(rendered if word == "PATH" else word for word in command.split()), code=1)
-    assert "cannot be cut out" in result.stderr
+    assert "cannot be removed from it" in result.stderr
     assert "zebra" not in result.output
     assert project.contents() == before
 
 
 def test_a_patch_is_refused_after_a_skill_with_personal_variables_is_gone(cli, rendered):
     cli("uninstall", "qa")
-    assert "cannot be cut out" in cli("diff", "qa", "--patch", code=1).stderr
+    assert "cannot be removed from it" in cli("diff", "qa", "--patch", code=1).stderr
 
 
 @pytest.mark.parametrize("command", ["new qa --from", "install --scope=workspace", "wrap"])

@@ -30,7 +30,7 @@ def test_a_copied_skill_ships_without_its_overlay(project, home, cli, is_applied
         cli("apply")
     shutil.copytree(home / LIVE, project / "skills/qa")
     project.commit()
-    assert "copied along with its skill" in project.build()
+    assert "a copy of a personal overlay" in project.build()
     assert holding("zebra", project / "dist") == []
 
 
@@ -89,7 +89,7 @@ def test_a_pasted_sentence_stops_a_release_until_it_is_committed(project, home, 
     assert "publish.personal" in mkdocs.build(project, code=1)
     cli("build", "--in-place", code=1)
     project.commit()
-    assert "the team has that text" in project.build()
+    assert "team files have it too" in project.build()
 
 
 def test_a_wheel_with_personal_text_in_its_package_is_refused_or_marked(project, home, monkeypatch):
@@ -218,6 +218,6 @@ def test_an_overlays_private_files_ship_neither_with_a_copy_nor_from_a_workspace
     project.write(".claude/skills/ship/SKILL.local/bin/.env", "KEY=zebra\n")
     project.commit()
     said = project.build()
-    assert "copied along with its skill" in said
+    assert "a copy of a personal overlay" in said
     assert "these files look private, so they are left out: bin/.env" in said
     assert holding("zebra", project / "dist") == []

@@ -235,7 +235,7 @@ def test_a_workspace_that_gets_nothing_is_not_trusted_to_run_commands(cli, proje
     project.overlay("Team rule.\n")
     project.commit()
     for command in (["apply"], ["install", ".", "plain"]):
-        assert "you now trust" not in cli(*command).output
+        assert "is now trusted" not in cli(*command).output
     assert "Trust it with 'skill-overlay init'" in cli("check", code=1).output
     assert not (home / "runs").exists()
     assert "its 'commands' may run" in cli("install", ".", "plain", "--scope", "workspace").output
