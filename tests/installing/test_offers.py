@@ -118,7 +118,7 @@ def test_a_sibling_that_a_skill_needs_is_named(said, kit, words):
     }
     source = kit(files)
     warning = said("install.sibling", "install", source, "qa", "--dry-run")
-    assert warning == "qa may need these skills, which are not installed: login"
+    assert warning == "warning: qa may need these skills, which are not installed: login"
     assert not said("install.sibling", "install", source, "--dry-run")
     said("", "install", source, "login")
     assert not said("install.sibling", "install", source, "qa")
