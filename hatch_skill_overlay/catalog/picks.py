@@ -51,7 +51,7 @@ from hatch_skill_overlay.installed.places import Places
 from hatch_skill_overlay.installed.skill import InstalledSkill
 from hatch_skill_overlay.installing.address import parse_address
 from hatch_skill_overlay.installing.destination import Destination
-from hatch_skill_overlay.installing.install import Action, Install, link_error, plan_installs
+from hatch_skill_overlay.installing.install import Action, Install, link_error, try_install
 from hatch_skill_overlay.installing.lockfile import Lock, lock_source_text, open_lock
 from hatch_skill_overlay.installing.repositories import Repositories
 from hatch_skill_overlay.installing.run import install_wanted
@@ -163,7 +163,7 @@ def _is_entry_in_workspace(entry: CatalogEntry, found: Suggestions) -> bool:
     skill = _read_skill(entry, found)
     if not os.path.isdir(found.destination.path / skill.wanted.release.name):
         return False
-    [install] = plan_installs([skill.wanted.release], found.destination, found.index)
+    install = try_install(skill.wanted.release, found.destination, found.index)
     if install.action is not Action.UNCHANGED:
         return False
     text = _text_or_empty(_overlay_path(install.skill, found.places))
@@ -322,7 +322,7 @@ def _reserve_name(skill: _PickedSkill, catalog: Catalog, ids_by_name: dict[str, 
 
 def _require_installable(skill: _PickedSkill, found: Suggestions) -> None:
     """Raise if the install would fail, replace a skill from elsewhere, or write through a link."""
-    [install] = plan_installs([skill.wanted.release], found.destination, found.index)
+    install = try_install(skill.wanted.release, found.destination, found.index)
     old = install.receipt
     if install.action is Action.UPGRADED and old and old.source not in found.catalog.entries:
         message = f"this skill was installed from '{old.source}', not from the catalog"

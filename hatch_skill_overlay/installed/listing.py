@@ -41,6 +41,8 @@ _CLAUDES_OWN_DESCRIPTIONS = (1436, 690, 228, 1060, 176, 163, 336, 1170, 230, 361
 """The characters that Claude Code's built-in skills take. The budget never cuts these."""
 _OLDER_CLAUDE_MODEL = re.compile(r"claude-(3|[a-z]+-4(?!-[7-9]))")
 _CODEX_CONTEXT, _CODEX_MOST_TOKENS, _CODEX_LONGEST = 272_000, 10_000, 1024
+_HEAD = re.compile(r"(?:---(?s:.*?)\n---[ \t]*\r?\n)?\s*.*\n?")
+"""A skill's frontmatter and its first line of text. A list takes nothing else from a skill."""
 _WEEK_MS = 7 * 24 * 3600 * 1000
 
 
@@ -141,7 +143,8 @@ def offered_to_agents(
     skill: InstalledSkill, views: AgentViews, planned: bytes | None
 ) -> list[tuple[str, Offered]]:
     """Return the skill as each agent that loads it has it. `planned` is its next `SKILL.md`."""
-    text = searchable(planned or reader.bytes_or_empty(skill.file))
+    head = _HEAD.match(searchable(planned or reader.bytes_or_empty(skill.file)))
+    text = head[0] if head else ""
     policy = read_searchable(skill.folder / POLICY_FILE) if "codex" in skill.hosts else ""
     plugin, is_shared = next((way.plugin for way in skill.ways), None), bool(skill.workspace)
     return [

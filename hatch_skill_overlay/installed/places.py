@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from hatch_skill_overlay.context.agents import BY_HOST, Home, workspace_folders
 from hatch_skill_overlay.context.overlays import OverlayFinder
@@ -24,6 +24,9 @@ from hatch_skill_overlay.disk.git import git_root
 from hatch_skill_overlay.installed.skill import InstalledSkill
 from hatch_skill_overlay.overlay.layers import LayerChoice
 from hatch_skill_overlay.project.project import Project, find_root, load_project
+
+if TYPE_CHECKING:
+    from hatch_skill_overlay.project.personal import Excerpt
 
 _T = TypeVar("_T")
 _PERSONAL_KEYS = ("skill-folders", "ignore")
@@ -91,6 +94,13 @@ class Places:
     def without_ignored(self, diagnostics: Iterable[Diagnostic]) -> tuple[Diagnostic, ...]:
         """Drop the diagnostics that the project's or the user's `ignore` setting names."""
         return self.personal.without_ignored(self.project.settings.without_ignored(diagnostics))
+
+    @cached_property
+    def personal_excerpts(self) -> list[Excerpt]:
+        """The passages of the user's personal text, read once for all the sources of a command."""
+        from hatch_skill_overlay.project.personal import personal_excerpts
+
+        return personal_excerpts(self.project.lookup)
 
     @cached_property
     def _lookup_for_home(self) -> OverlayFinder:

@@ -168,6 +168,12 @@ def plan_installs(
     return installs
 
 
+def try_install(release: Release, destination: Destination, index: InstalledIndex) -> Install:
+    """Return what installing this release would do, without looking at any other skill."""
+    skill = index.as_found(destination.skill_called(release.name, index))
+    return _plan_or_refuse(Install(release, skill), index.places)
+
+
 def commit_install(
     install: Install, places: Places, backup: Callable[[Install], Iterable[Change]] = lambda _: ()
 ) -> Install:

@@ -324,9 +324,11 @@ def _with_personal_text_errors(releases: Sequence[Release], places: Places) -> l
         if each.path
     }
     mains = {main for main, _ in files.values()}
-    screen = Screen(
-        places.project, True, mains, read=lambda p: text_or_none(files.get(p, (p, b""))[1]) or ""
-    )
+
+    def read(path: Path) -> str:
+        return text_or_none(files.get(path, (path, b""))[1]) or ""
+
+    screen = Screen(places.project, True, mains, read=read, excerpts=places.personal_excerpts)
     errors: dict[Path | None, list[Diagnostic]] = {}
     for found in screen.judge(files, needed=files.keys()).diagnostics:
         if found.is_error and found.path:

@@ -59,6 +59,9 @@ from hatch_skill_overlay.project.rendering import (
 from hatch_skill_overlay.project.skills import BuiltSkill, find_skill_overlays, render_base
 from hatch_skill_overlay.project.templates import Rendered, Renderer
 
+_MOST_UNSAVED_ENTRIES = 200
+"""Cache entries are large, so a build of many skills does not hold them all until its end."""
+
 
 class BuildRequest(NamedTuple):
     """The options of one build: which skills, hosts and layers, and how to write them."""
@@ -296,6 +299,9 @@ class SkillCache:
         new_digest, code = renderer.compiled.pop(source.file)
         if new_digest != old_digest:
             self._new_entries.append((key, [new_digest, b2a_base64(code).decode()]))
+        if len(self._new_entries) > _MOST_UNSAVED_ENTRIES:
+            store_cached(self._new_entries)
+            self._new_entries.clear()
         return base
 
     def _digest_of_overlays(self, source: SkillSource, name: str) -> str:

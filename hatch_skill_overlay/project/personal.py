@@ -106,6 +106,8 @@ class Screen:
     """Each skill's own template or `SKILL.md`. What an author writes there is for everybody."""
     team_overlays: Collection[Path] = ()
     read: Callable[[Path], str] = _read_unless_binary
+    excerpts: Sequence[Excerpt] | None = None
+    """The user's `personal_excerpts`, if the caller has them already."""
 
     def judge(
         self, paths: Iterable[Path], needed: Collection[Path] = (), verbatim: Collection[Path] = ()
@@ -235,8 +237,9 @@ class Screen:
 
     @cached_property
     def _excerpts_to_search_for(self) -> list[Excerpt]:
-        # Whoever installs from an sdist had no hand in its files.
-        found = [] if self.project.from_sdist else personal_excerpts(self.project.lookup)
+        if self.project.from_sdist:  # Whoever installs from an sdist had no hand in its files.
+            return []
+        found = personal_excerpts(self.project.lookup) if self.excerpts is None else self.excerpts
         teams = b"|".join(_words_of(self.read(path)) for path in self.team_overlays)
         return [each for each in found if each.words not in teams]
 
