@@ -174,19 +174,23 @@ def unique(diagnostics: Iterable[Diagnostic]) -> tuple[Diagnostic, ...]:
 def grouped(diagnostics: Iterable[Diagnostic], how_to_list: str) -> Iterator[Diagnostic]:
     """Yield the diagnostics, but of many like warnings only the first, with a count of the rest.
 
-    Warnings are alike if they have the same id and the same hint. So a warning whose hint names
-    the command for one decision is never left out. Neither is an error, or an overlay's anchor.
+    Warnings are alike if they have the same id and hint, and notes if they differ only in their
+    place. So a warning whose hint names the command for one decision is never left out. Neither is
+    an error, or an overlay's anchor.
     """
+
+    def kind_of(each: Diagnostic) -> tuple[object, ...]:
+        return each.severity, each.id, each.hint, each.severity == "note" and each.message
+
     found = list(diagnostics)
-    warnings = (each for each in found if each.severity == "warning" and not each.anchor_status)
-    numbers = Counter((each.id, each.hint) for each in warnings)
+    numbers = Counter(kind_of(each) for each in found if not (each.is_error or each.anchor_status))
     large = {kind for kind, number in numbers.items() if number > _MOST_REPEATS}
     for each in found:
-        kind = (each.id, each.hint)
-        if each.severity != "warning" or kind not in large:
+        if kind_of(each) not in large:
             yield each
-        elif number := numbers.pop(kind, 0):
-            more = f"There are {number - 1:,} more warnings like this. {how_to_list} to see them."
+        elif number := numbers.pop(kind_of(each), 0):
+            more = f"There are {number - 1:,} more {each.severity}s like this. "
+            more += f"{how_to_list} to see them."
             yield replace(each, hint=f"{each.hint}\n  {more}" if each.hint else more)
 
 

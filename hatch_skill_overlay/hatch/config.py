@@ -18,7 +18,13 @@ from hatch_skill_overlay.context.settings import (
     Permission,
     Table,
 )
-from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, diagnostics_of, warning
+from hatch_skill_overlay.diagnostics import (
+    Diagnostic,
+    SkillOverlayError,
+    diagnostics_of,
+    grouped,
+    warning,
+)
 from hatch_skill_overlay.overlay.layers import Layer
 from hatch_skill_overlay.project.project import Project, load_project
 from hatch_skill_overlay.project.rendering import Rendering
@@ -99,8 +105,10 @@ class HatchBuild:
             self.say(f"For others: {archive} has {team}, and no personal text.")
 
     def report(self, diagnostics: Iterable[Diagnostic]) -> None:
-        """Print the diagnostics that the `ignore` setting does not hide."""
-        for each in self.project.settings.without_ignored(diagnostics):
+        """Print the diagnostics that the `ignore` setting does not hide, with repeats grouped."""
+        found = self.project.settings.without_ignored(diagnostics)
+        is_verbose = self.config.builder.app.verbosity > 0
+        for each in found if is_verbose else grouped(found, "Run 'hatch -v build'"):
             self.say(each.format(self.project.root), is_warning=each.severity != "note")
 
     def say(self, *lines: str, is_warning: bool = False) -> None:

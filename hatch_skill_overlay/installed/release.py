@@ -13,7 +13,13 @@ from typing import Any, NamedTuple
 
 from hatch_skill_overlay.compose import Base, Composed, Layers, compose
 from hatch_skill_overlay.context.agents import BY_HOST, host_named
-from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error, has_errors
+from hatch_skill_overlay.diagnostics import (
+    Diagnostic,
+    SkillOverlayError,
+    error,
+    has_errors,
+    some_of,
+)
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.paths import folders_above, is_plain_path, is_portable, path_key
 from hatch_skill_overlay.disk.reader import parse_stored, read_bytes
@@ -99,12 +105,17 @@ def distinct(releases: Iterable[Release]) -> Iterator[Release]:
         firsts.setdefault((each.name, frozenset(each.files.items())), each)
     uses = Counter(release.name.casefold() for release in firsts.values())
     for release in firsts.values():
+        if uses[name := release.name.casefold()] == 1:
+            yield release
+            continue
         message = f"the source has more than one skill called '{release.name}'"
         hint = "Install from the folder of the one that you want."
-        if release.plugin:
-            hint = f"To install this one, name it: {release.plugin}:{release.name}"
         found = error("name.duplicate", message, release.path, hint=hint)
-        yield release.with_diagnostics([found]) if uses[release.name.casefold()] > 1 else release
+        namesakes = [each for each in firsts.values() if each.name.casefold() == name]
+        if len({each.plugin for each in namesakes} - {None}) == len(namesakes):
+            labels = some_of([f"{each.plugin}:{each.name}" for each in namesakes])
+            found = replace(found, path=None, hint=f"Install one of them by its name: {labels}")
+        yield release.with_diagnostics([found])
 
 
 def names_to_type(releases: Sequence[Release]) -> list[str]:

@@ -25,7 +25,7 @@ from mkdocs.structure.pages import Page
 from mkdocs.utils.templates import TemplateContext
 
 from hatch_skill_overlay.context.settings import Permission, Table
-from hatch_skill_overlay.diagnostics import Diagnostic, error, has_errors, note
+from hatch_skill_overlay.diagnostics import Diagnostic, error, grouped, has_errors, note
 from hatch_skill_overlay.document.names import is_overlay_name
 from hatch_skill_overlay.mkdocs.commonmark import Document
 from hatch_skill_overlay.mkdocs.markup import title_html
@@ -299,10 +299,10 @@ class SkillOverlayPlugin(BasePlugin[LegacyConfig]):  # type: ignore[no-untyped-c
         is_live = self._is_serving or self._watcher is not None
         if has_errors(diagnostics) and not is_live:
             raise PluginError("\n".join(found.format(root) for found in diagnostics))
-        for found in diagnostics:
-            if found not in self._logged:
-                level = logging.INFO if is_live and self._config.strict else _log_level(found)
-                log.log(level, found.format(root))
+        new = [found for found in diagnostics if found not in self._logged]
+        for found in new if log.isEnabledFor(logging.DEBUG) else grouped(new, "Add --verbose"):
+            level = logging.INFO if is_live and self._config.strict else _log_level(found)
+            log.log(level, found.format(root))
         self._logged = set(diagnostics) if is_live else ()
 
 

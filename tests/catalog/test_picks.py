@@ -2,6 +2,7 @@
 
 import pytest
 
+from hatch_skill_overlay.installed import discover
 from tests.support import needs_symlinks, skill_text
 
 SKILL = ".claude/skills/qa/SKILL.md"
@@ -183,3 +184,21 @@ def test_a_project_file_keeps_its_text_and_its_inherit(stack, suggest, project):
     assert project.read(PRS) == f"{start}@use @core/ship\r\n\r\n@identity {{}}"
     assert [choice["checked"] for choice in report["choices"]] == [False, True, True]
     assert report["ids"] == ["suggest.inherit"]
+
+
+def test_more_picks_do_not_search_the_installed_skills_more_often(catalog, suggest, monkeypatch):
+    searches, search = [], discover._search
+
+    def counting(places, among, *rest):
+        if among is None:
+            searches.append(places)
+        return search(places, among, *rest)
+
+    monkeypatch.setattr(discover, "_search", counting)
+    counts = []
+    for names in ("a", "bcdef"):
+        catalog.suggests(*(catalog.skill(f"@core/{name}") for name in names))
+        searches.clear()
+        assert len(suggest("--yes")["results"]) == len(names)
+        counts.append(len(searches))
+    assert counts[0] == counts[1] > 0

@@ -101,3 +101,12 @@ def test_zips_are_fitted_for_an_upload_unless_the_target_names_a_host(project):
     project.configure('[tool.hatch.build.targets.skill]\nhooks.skill-overlay.host = "claude"')
     assert "upload.rejected" in project.build("-t", "skill")
     assert b"version: 1.0" in read_zip(project / "dist/qa.zip")["qa/SKILL.md"]
+
+
+def test_repeated_warnings_are_grouped_unless_hatch_is_verbose(project, monkeypatch):
+    for name in "abcde":
+        project.template(name, body="Read [this](gone.md).\n")
+    output = project.build("-t", "skill")
+    assert (output.count("[link.broken]"), "4 more warnings like this" in output) == (1, True)
+    monkeypatch.setenv("HATCH_VERBOSE", "1")
+    assert project.build("-t", "skill").count("[link.broken]") == 5

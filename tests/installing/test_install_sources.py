@@ -247,7 +247,7 @@ def test_a_plugins_name_chooses_between_namesakes(cli, tmp_path, live):
     market = Folder(tmp_path / "market")
     for plugin in "ab":
         market.write(f"plugins/{plugin}/skills/qa/SKILL.md", skill_text(body=f"From {plugin}."))
-    assert "name it: b:qa" in cli("install", market.path, code=1).stderr
+    assert "by its name: a:qa, b:qa" in cli("install", market.path, code=1).stderr
     cli("install", market.path, "b:qa")
     assert "From b." in live.read("SKILL.md")
 
