@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from hatch_skill_overlay.document.markdown import LineKind, find_in_prose, outline
+from hatch_skill_overlay.document.markdown import LineKind, find_in_prose, kinds_near, outline
 from hatch_skill_overlay.document.text import split_lines
 
 PREFIXES = ["", "", "", " ", "  ", "   ", "    ", "> ", "- ", "1. ", "2) ", "-   ", "  - "]
@@ -49,3 +49,19 @@ def test_a_tag_hides_no_heading_but_a_comment_does():
 def test_code_spans_are_not_prose(text, found):
     lines = split_lines(text)
     assert len(list(find_in_prose(re.compile("X"), lines, outline(lines).kinds))) == found
+
+
+@settings(max_examples=600)
+@given(
+    st.lists(
+        st.tuples(
+            st.sampled_from(PREFIXES), st.sampled_from([*CONTENTS, "", "", "X", "X", "<!--", "-->"])
+        ),
+        max_size=12,
+    )
+)
+def test_skipping_other_blocks_does_not_change_the_kind_of_a_wanted_line(rows):
+    lines = ["Text.\n", "\n", *(f"{prefix}{content}\n" for prefix, content in rows), "X\n"]
+    near, whole = kinds_near(lines, ["X"]), outline(lines).kinds
+    wanted = [index for index, line in enumerate(lines) if "X" in line]
+    assert [near[index] for index in wanted] == [whole[index] for index in wanted]

@@ -313,3 +313,19 @@ def test_a_broken_link_is_traced_through_loops_macros_and_values(project):
 def test_a_forged_mark_names_no_other_file(project):
     project.template(body="{{ '\\x001,1,/elsewhere\\x00[a](a.md)' }}")
     assert [name for _, name, _ in problems()] == ["SKILL.md.tmpl"]
+
+
+TEXT_AND_TAGS = [
+    *("a", " ", "\n", "\n\n b ", "'", '"', "} "),
+    *("{{ 1 }}", "{{- 1 -}}", "{{ '}}' }}", "{{ {'a': 1}['a'] }}", "{#- c -#}", "{# ' #}"),
+    *("{%- if true -%} yes {%- endif %}", "{% if false %}\nno\n{% endif -%}"),
+    *("{% raw %} {{ x }} {%- endraw %}", "{% filter upper %} up\n{% endfilter %}"),
+]
+
+
+@settings(max_examples=200)
+@given(st.lists(st.sampled_from(TEXT_AND_TAGS), max_size=10).map("".join))
+def test_text_between_tags_renders_as_in_plain_jinja(project, body):
+    source = f"Start.{body}End."
+    project.write("skills/qa/SKILL.md.tmpl", source.encode())
+    assert render_skills().skills["qa"].text == jinja2.Template(source).render()
