@@ -38,7 +38,7 @@ TOUR = (
     ("edit qa --why Ours --old '# Qa' --new '# Trial'", "Trial"),
     ("note 'Tag each release.' --skill qa --as amendment", "SKILL.local.md"),
     ("match 'Tag each release.'", "Duplicate of qa"),
-    ("apply", "APPLIED"),
+    ("apply --verbose", "APPLIED"),
     ("status", "1 edit"),
     ("diff qa", "+# Trial"),
     ("log qa", "Ours"),

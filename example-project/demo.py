@@ -34,6 +34,7 @@ def run(program: str, *arguments: str, home: Path | None = None) -> None:
     if home:
         variables.update(HOME=str(home), USERPROFILE=str(home))
         variables.pop("XDG_CONFIG_HOME", None)
+        variables["XDG_CACHE_HOME"] = str(EXAMPLE / "build" / "cache")
     if code := subprocess.call([SCRIPTS / program, *arguments], cwd=EXAMPLE, env=variables):
         sys.exit(code)
 

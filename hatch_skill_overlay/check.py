@@ -233,7 +233,8 @@ def _skills_at(path: Path, project: Project, may_be_empty: bool) -> Sequence[Ski
     known = {source.file: source for source in (*project.found.nested, *project.skills)}
     found = [
         known.get(source.file, source)
-        for source in find_skills(folders, project.selection).skills
+        for folder in folders  # One by one, since the copies for two agents are no namesakes.
+        for source in find_skills([folder], project.selection).skills
         if source.folder == path or source not in project.found.nested
     ]
     if found or may_be_empty:

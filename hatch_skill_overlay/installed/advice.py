@@ -89,10 +89,11 @@ def checkout_obstacles(plan: SkillPlan, record: Record) -> Iterator[Diagnostic]:
 def frontmatter_faults(composed: Composed, skill: InstalledSkill) -> Iterator[Diagnostic]:
     """Yield the faults, for the skill's agents, of the frontmatter keys that overlays change."""
     if skill.checkout:
-        message = "this skill is loaded from a checkout, and a hook cannot change its frontmatter"
+        message = "this key is not applied, because the agent reads the skill from a git checkout"
+        hint = "Install a copy of the skill with 'skill-overlay install PATH'."
         for key in composed.keys.values():
             path = key.overlay.path
-            yield warning("overlay.undelivered", message, path, key.line, "Install a copy.")
+            yield warning("overlay.undelivered", message, path, key.line, hint)
     elif composed.keys:
         hosts = list(map(host_named, skill.hosts)) or [ANY_HOST]
         found = [d for host in hosts for d in composed.check_frontmatter(skill.folder.name, host)]

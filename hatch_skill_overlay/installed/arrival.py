@@ -304,8 +304,8 @@ class Arrivals:
                 for pair in paths_into_checkout(text, skill, names):
                     mentions[pair].append(path)
         for (old, new), [path, *more] in mentions.items():
-            also = f" (and so in {count(len(more), 'more file')})" if more else ""
-            message = f"this sends the agent to {old}{also}, which does not have your changes"
+            also = f", and so do lines in {count(len(more), 'other file')}" if more else ""
+            message = f"this line tells the agent to read {old}, which lacks your changes{also}"
             hint = f"Use 'skill-overlay edit' to change the path to {new}."
             if is_meant or not old.endswith(f"/{SKILL_FILE}"):
                 line = line_at(texts[path], texts[path].index(old))

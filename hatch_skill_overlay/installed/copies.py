@@ -182,21 +182,26 @@ def private_files(found: Overlays, skill: InstalledSkill) -> dict[str, bytes]:
 
 
 def removals_of_private_copies(found: Overlays, record: Record) -> Iterator[Change]:
-    """Yield the removal of a shared store's copies of an overlay that git has come to ignore."""
-    private = [each for each in found.beside if each.workspace]
-    if not (record.is_shared and private):
+    """Yield the removal of a shared store's copies of an overlay that has become personal.
+
+    Either git has come to ignore that overlay, or the user has moved it to the home folder.
+    """
+    if not (record.is_shared and (personal := found.beside)):
         return
-    texts = [each.text.encode() for each in private] + [f.data for o in private for f in o.files]
-    names = {found.names[each.path] for each in private}
-    if any(each.path == found.own for each in private):
+    texts = [each.text.encode() for each in personal] + [f.data for o in personal for f in o.files]
+    ignored = [each for each in personal if each.workspace]
+    names = {found.names[each.path] for each in ignored}
+    if any(each.path == found.own for each in ignored):
         names.add(OVERLAY_FILE)
     in_use = {found.names[each.path] for each in found.within}
     kinds = (Event.OVERLAY, Event.FOR_ALL, Event.FILE)
-    copies = {e.snapshot: e for e in record.ledger.entries if e.id and e.event in kinds}
-    for name, entry in copies.items():
-        data = record.content_of(entry)
-        is_private = entry.file in names or any(is_copy(data, each) for each in texts)
-        if data is not None and is_private and entry.file not in in_use:
+    entries = (e for e in record.ledger.entries if e.id and e.event in kinds)
+    copies = {e.snapshot: (e.file, record.content_of(e)) for e in entries if e.file not in in_use}
+    names |= {
+        file for file, data in copies.values() if data and any(is_copy(data, t) for t in texts)
+    }
+    for name, (file, data) in copies.items():
+        if data is not None and file in names:
             yield Change(record.folder / name, data, None)
 
 

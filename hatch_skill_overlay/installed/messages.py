@@ -43,14 +43,14 @@ def adopted(plan: SkillPlan) -> Iterator[Diagnostic]:
     """Yield a note for the adopted changes by hand, which says how to undo them."""
     name, folder = plan.skill.shell_name, plan.skill.folder
     if edits := [each for each in plan.adopted if each.why == BY_HAND]:
-        message = f"'apply' saves your manual change as edit {', '.join(each.id for each in edits)}"
+        message = f"your manual change counts as edit {', '.join(each.id for each in edits)}"
         hint = (
             f"To undo it: skill-overlay revert {name} {edits[0].id if len(edits) == 1 else 'ID'}; "
             f'to give a reason: skill-overlay edit {name} --capture --why "..."'
         )
         yield note("edit.adopted", message, plan.skill.path_of(edits[0].file), hint)
     for path in plan.adopted_into:
-        message = f"'apply' saves your manual change in {short_path(path, folder.parents[2])}"
+        message = f"your manual change goes into {short_path(path, folder.parents[2])}"
         yield note("edit.adopted", message, folder, "To undo it, change or delete it there.")
 
 
@@ -143,7 +143,7 @@ def failed_edit(skill: InstalledSkill, result: EditResult, record: Record) -> Di
         return error("store.damaged", message, record.edit_path(edit), hint=hint)
     if result.proposal:
         message = f"upstream changed the text around {what}, so you need to confirm it"
-        hint = f"Take the proposal: {redo} --mine\n  Or redo it: {ways_out}"
+        hint = f"To accept the proposal: {redo} --mine\n  Or redo it: {ways_out}"
         return error("edit.conflict", message, path, line, hint)
     if place is None:
         return error(
@@ -156,7 +156,7 @@ def failed_edit(skill: InstalledSkill, result: EditResult, record: Record) -> Di
     elif all(each.is_word_for_word for each in result.clashes):
         message = f"upstream moved the text of {what}, or changed the block around it"
     path = skill.path_of(place.file or edit.file)
-    hint = f"Put your words here: {redo} --mine\n  Or redo it: {ways_out}"
+    hint = f"To keep your version: {redo} --mine\n  Or redo it: {ways_out}"
     if result.status is Status.STALE:
         return error("edit.stale", message, path, line, hint)
     return error("edit.conflict", message, path, line, hint)

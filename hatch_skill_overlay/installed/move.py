@@ -332,9 +332,8 @@ def _require_still_private(
     """Raise if git ignores one of these files now, and would share that file after the move."""
     for path in filter(lookup.is_private, filter(reader.lexists, paths)):
         if not lookup.is_private(new := target.parent / path.relative_to(source.parent)):
-            message = (
-                f"git ignores this file, but would not ignore it as {short_path(new, Path.cwd())}"
-            )
+            shown = short_path(new, Path.cwd())
+            message = f"git ignores this file but not {shown}, so you might commit it by mistake"
             hint = "Let git ignore that path too, and run this again. Nothing was moved."
             raise SkillOverlayError(error("move.refused", message, path, hint=hint))
 

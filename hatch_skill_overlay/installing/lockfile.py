@@ -234,7 +234,7 @@ def allowed_address(entry: LockEntry, lock: Lock, places: Places) -> Address:
     if any(each.source == entry.source for each in earlier.entries):
         return address
     message = f"'{entry.name}' would be copied from {needed[-1]}, which is outside the workspace"
-    hint = f"To allow that, run this once: {_install_command(address, entry)}"
+    hint = f"To allow that, install its newest version once: {_install_command(address, entry)}"
     raise SkillOverlayError(error("lock.outside", message, lock.file, entry.line, hint))
 
 

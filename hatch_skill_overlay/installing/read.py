@@ -177,8 +177,8 @@ class LocalReader:
             releases, remarks = finished.offer(self)
             remarks += tuple(files.warnings())
         if templates and not is_ours:
-            message = "these templates seem to be another tool's, so the finished files are used"
-            hint = "If they are for this tool, add a skill-overlay.toml there; it may be empty."
+            message = "the .tmpl files seem to be for another tool, so SKILL.md is used as it is"
+            hint = "To render them, add an empty skill-overlay.toml to the source."
             remarks += (note("template.foreign", message, folder, hint),)
         return Offer(releases, remarks)
 

@@ -353,7 +353,7 @@ def _destinations_with(
         return [each for each in found if each.workspace == found[0].workspace]
     installed = find_installed(places)
     if others := matching(name, installed):
-        message = f"'install' did not install '{name}', so 'uninstall' does not remove it"
+        message = f"'{name}' was not removed, because this tool did not install it"
         hint = "Check --scope and --host, or remove the skill the way that it was installed."
         raise SkillOverlayError(error("install.taken", message, others[0].folder, hint=hint))
     hint = f"{did_you_mean(name, [each.name for each in installed])}'status' lists the skills."

@@ -146,7 +146,7 @@ def locked_versions(
             message = (
                 f"{entry.source} has files for '{name}' that do not match the digest in the lock"
             )
-            hint = f"See how they differ with 'skill-overlay update {name} --dry-run'."
+            hint = f"To install those files, run 'skill-overlay update {name}', or add --dry-run."
             if entry.version != version:
                 hint = f"The lock has version {entry.version}, and you have {version}. {hint}"
             found = found.with_remarks(

@@ -116,8 +116,8 @@ def load_model() -> Model:
     except ImportError as problem:
         raise NoModelError(
             f"the 'match' extra is not installed ({problem})",
-            "To compare by meaning as well, install this tool again with [match] after its path, "
-            'or run: pip install huggingface-hub onnxruntime "tokenizers<1"',
+            "To compare by meaning as well, "
+            'run: pip install huggingface-hub onnxruntime "tokenizers<1"',
         ) from None
 
 

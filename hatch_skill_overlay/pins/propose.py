@@ -401,7 +401,8 @@ def _require_same_skill(found: BorrowedSkill, request: WrapRequest, places: Plac
     # A ref that resolves nowhere just names the vendor of a copy.
     if named.data == found.data if named else ref.name in (found.ref.name, found.file.parent.name):
         return ref
-    message, hint = f"the path and {ref} name different skills", "Give just one of the two."
+    message = f"the path and {ref} name different skills"
+    hint = f"Leave out --ref, or use the skill's own name in it: --ref VENDOR/{found.ref.name}"
     raise SkillOverlayError(error("wrap.input", message, found.file, hint=hint))
 
 

@@ -434,7 +434,8 @@ def _compile(source: TemplateText, name: str) -> CodeType:
         hint = f"Fix the tag. {_RAW_HINT}"
         if unclosed := _unclosed_tag(masked, message, line):
             line, opener, closer = unclosed
-            message, hint = f"this {opener} is never closed", f"Add its {closer}. {_RAW_HINT}"
+            message, hint = f"this {opener} is never closed", f"Add its {closer}."
+            hint += "" if "raw" in opener else f" {_RAW_HINT}"
         found = error("template.syntax", message[:_LONGEST_MESSAGE], source.path, line, hint)
         raise SkillOverlayError(found) from None
 
@@ -491,6 +492,8 @@ def _unclosed_tag(source: str, message: str, error_line: int) -> tuple[int, str,
                 words.append(text)
     if innermost := re.search(r"innermost block that needs to be closed is '(\w+)'", message):
         return _unclosed_block(innermost[1], blocks, message, error_line)
+    if "end of raw" in message:
+        return error_line, "{% raw %}", "{% endraw %}"
     if not opener or open_line > error_line:
         return None
     closer = "}}" if opener == "{{" else "%}"

@@ -136,12 +136,9 @@ def broken_link_warnings(
     message = f"the link '{link.href}' leads nowhere in the output"
     hint = "Correct it. If it is an example, put it in backticks."
     if layout_mends:
-        message += '; layout = "source" would fix it'
-        hint = "That setting keeps the source's tree, with the files that skills share."
+        hint = 'To include files from outside the skill\'s folder, set: layout = "source"'
     elif is_in_source:
-        hint = (
-            "Its target is not in the output. Move the target into the skill, or link to its URL."
-        )
+        hint = "Move its target into the skill's folder, or link to the target's URL."
     yield warning("link.broken", message, None, link.line, hint)
 
 

@@ -427,8 +427,12 @@ def _duplicate_names(
     by_folder: dict[object, BuiltSkill] = {}
     by_name: dict[object, BuiltSkill] = {}
     found: dict[SkillSource, Iterable[Diagnostic]] = {}
+    built = set(project.skills)
     for skill in rendering.skills:
-        plugin = skill.source.plugin if keeps_plugins_apart else None
+        plugin: object = skill.source.plugin if keeps_plugins_apart else None
+        folder = skill.source.folder.parent
+        if skill.source not in built and any(map(folder.match, PROJECT_FOLDERS)):
+            plugin = folder  # Each agent's folder may have its own copy of an installed skill.
         name = skill.frontmatter.text("name") or skill.name
         same_folder = by_folder.setdefault((plugin, skill.name.casefold()), skill)
         same_name = by_name.setdefault((plugin, name), skill)

@@ -278,3 +278,14 @@ class TestAnIgnoredOverlayInAWorkspacesSkill:
         project.write(".gitignore", self.RULE)
         cli("apply")
         assert self.staged_with_it(project) == set()
+
+
+def test_an_overlay_that_moves_to_the_home_folder_leaves_no_copy_to_commit(project, home, cli):
+    project.write(".claude/skills/qa/SKILL.md", skill_text())
+    for text in ("My first canary.\n", "My second canary.\n"):
+        overlay = project.write(".claude/skills/qa/SKILL.local.md", text)
+        cli("apply")
+    home.write(".skill-overlay/overlays/qa/SKILL.local.md", overlay.read_text())
+    overlay.unlink()
+    cli("apply")
+    assert holding("canary", project.path) == []

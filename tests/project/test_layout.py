@@ -115,7 +115,8 @@ def test_a_broken_link_says_when_the_other_layout_would_mend_it(project):
     gone = ("SKILL.md", 7, "the link 'gone.md' leads nowhere in the output")
     mended, other = broken()
     assert (mended[1], other) == (6, gone)
-    assert mended[2].endswith('layout = "source" would fix it')
+    hints = [each.hint for each in render_skills().diagnostics if each.id == "link.broken"]
+    assert ['layout = "source"' in each for each in hints] == [True, False]
     project.write("skill-overlay.toml", SOURCE)
     assert broken() == [gone]
 
@@ -159,3 +160,10 @@ def test_links_that_work_and_examples_are_not_reported(cli, project, text):
     project.write("skills/qa/references/a b.md", text)
     assert broken() == []
     assert "link.broken" not in cli("show", "qa").stderr
+
+
+def test_one_skill_installed_for_two_agents_passes_the_check(cli, project, home, tmp_path):
+    Folder(tmp_path / "kit").write("qa/SKILL.md", skill_text())
+    home.overlay("Mine.\n")
+    cli("install", tmp_path / "kit", "--scope=workspace", "--host=claude", "--host=codex")
+    assert "Checked 2 skills: no problems" in cli("check", "--strict").stderr

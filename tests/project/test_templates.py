@@ -329,3 +329,9 @@ def test_text_between_tags_renders_as_in_plain_jinja(project, body):
     source = f"Start.{body}End."
     project.write("skills/qa/SKILL.md.tmpl", source.encode())
     assert render_skills().skills["qa"].text == jinja2.Template(source).render()
+
+
+def test_a_raw_block_that_never_ends_is_named(project):
+    project.template(body="Text.\n{% raw %}\n{{ x }}\n")
+    [found] = render_skills().diagnostics
+    assert (found.line, found.hint) == (7, "Add its {% endraw %}.")
