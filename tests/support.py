@@ -40,15 +40,15 @@ class Folder:
     def overlay(self, text, name="qa"):
         return self.write(f".claude/skills/{name}/SKILL.local.md", text)
 
-    def contents(self):
-        """Every file below the folder with its bytes, except for git's and our cache of runs."""
+    def contents(self, with_cache=True):
+        """Every file below the folder with its bytes, to show that nothing changed."""
         if self.path.joinpath(".cache/skill-overlay/git").exists():
             gc.collect()  # That removes the temporary clones of a command that has failed.
         return {
             path.relative_to(self.path).as_posix(): path.read_bytes()
             for path in sorted(self.path.rglob("*"))
             if path.is_file() and ".git" not in path.parts
-            if not path.match("skill-overlay/runs/*")
+            if with_cache or not path.match("skill-overlay/runs/*")
         }
 
     def git(self, *arguments):

@@ -10,7 +10,7 @@ import click
 import pytest
 
 import hatch_skill_overlay
-from hatch_skill_overlay.cli.main import cli
+from hatch_skill_overlay.cli.main import COMMANDS, cli
 from hatch_skill_overlay.context.settings import KEYS
 from hatch_skill_overlay.diagnostics import DIAGNOSTIC_IDS
 
@@ -124,3 +124,8 @@ def test_links_lead_to_files_and_headings_that_exist(page):
         target = page.parent / path if path else page
         assert target.exists()
         assert not anchor or anchor in anchors(target)
+
+
+def test_the_list_of_commands_has_each_commands_own_summary(cli):
+    for name, summary in (each for group in COMMANDS.values() for each in group.items()):
+        assert summary in " ".join(cli(name, "--help").stdout.split())

@@ -72,7 +72,8 @@ def doubling(expression):
 def test_a_template_that_grows_without_bound_is_stopped(project, errors, source):
     project.template(body=f"{source}\n")
     # With no memory left, Python 3.15 may give no traceback, and so no line.
-    assert errors() in [[("template.limit", "SKILL.md.tmpl", line)] for line in (6, None)]
+    lines = (6, None) if sys.version_info >= (3, 15) and "{% set text %}" in source else (6,)
+    assert errors() in [[("template.limit", "SKILL.md.tmpl", line)] for line in lines]
 
 
 def test_the_error_that_python_gives_for_a_lost_memory_error_names_the_limit(project):

@@ -159,10 +159,8 @@ def open_catalog(named: str | None, places: Places, repositories: Repositories) 
     try:
         source = open_source(parse_address(str(address)), places, repositories)
         if skill := source.address.skill:
-            message, hint = (
-                f"a catalog's address cannot name one skill, so leave out '@{skill}'",
-                "Take that out.",
-            )
+            message = f"a catalog's address cannot name one skill, so leave out '@{skill}'"
+            hint = "Take that out."
             raise SkillOverlayError(error("catalog.invalid", message, hint=hint))
         require_folder(source)
         is_manifest = is_yaml(source.path) and os.path.isfile(source.path)

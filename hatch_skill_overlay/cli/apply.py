@@ -20,6 +20,7 @@ from hatch_skill_overlay.installed.arrival import Delivery, deliveries
 from hatch_skill_overlay.installed.decide import Wish
 from hatch_skill_overlay.installed.decisions import Decision
 from hatch_skill_overlay.installed.evidence import HandEdits
+from hatch_skill_overlay.installed.listing import Listing
 from hatch_skill_overlay.installed.places import Places
 from hatch_skill_overlay.installed.skill_plan import SkillPlan, State
 from hatch_skill_overlay.installed.survey import Survey, apply_skills, survey
@@ -204,11 +205,7 @@ def status(names: tuple[str, ...], workspace: Path | None, as_json: bool) -> Non
         fields = {
             "skills": [_skill_fields(plan, places) for plan in result.plans],
             "wrapped": list(map(checked_wrapper_fields, wrapped)),
-            "listings": [
-                vars(each)
-                | {"skills": [s._asdict() for s in each.largest], "cut": [s.name for s in each.cut]}
-                for each in result.arrivals.listings
-            ],
+            "listings": list(map(_listing_fields, result.arrivals.listings)),
         }
         output.print_json(fields | walk.decision_fields(result.decisions), diagnostics)
     else:
@@ -274,6 +271,12 @@ def _skill_fields(plan: SkillPlan, places: Places) -> dict[str, object]:
         for reach in plan.reaches
     ]
     return {**installed.plan_fields(plan), "agents": agents}
+
+
+def _listing_fields(listing: Listing) -> dict[str, object]:
+    """Return the JSON fields for one agent's list of skills."""
+    skills = [each._asdict() for each in listing.largest]
+    return {**vars(listing), "skills": skills, "cut": [each.name for each in listing.cut]}
 
 
 def _print_agents(plan: SkillPlan, places: Places) -> None:

@@ -123,7 +123,7 @@ def _report_reverted(done: Reverted, name: str, edit_id: str | None, as_json: bo
     if done.moved:
         output.say(f"The skill is a link again, so its overlay moved to {output.shown(done.moved)}")
     if as_json:
-        output.print_json({"name": name, "reverted": [e.id for e in done.edits]}, diagnostics)
+        output.print_json(_revert_json_fields(name, done), diagnostics)
     else:
         for entry in done.edits:
             click.echo(f"Reverted {entry.id}: {entry.why}")
@@ -145,7 +145,7 @@ def _report_all_reverted(done: Sequence[Reverted], as_json: bool) -> None:
     diagnostics = unique(found for _, plan in plans for found in plan.diagnostics)
     finished = [(each, plan.skill) for each, plan in plans if not plan.is_blocked]
     if as_json:
-        skills = [{"name": s.name, "reverted": [e.id for e in r.edits]} for r, s in finished]
+        skills = [_revert_json_fields(skill.name, each) for each, skill in finished]
         output.print_json({"skills": skills}, diagnostics)
     else:
         output.print_diagnostics(diagnostics)
@@ -155,6 +155,10 @@ def _report_all_reverted(done: Sequence[Reverted], as_json: bool) -> None:
         output.say(f"Your overlays stay, and the next 'apply' puts them back in: {overlays}")
     if len(finished) < len(plans):
         sys.exit(1)
+
+
+def _revert_json_fields(name: str, done: Reverted) -> dict[str, object]:
+    return {"name": name, "reverted": [entry.id for entry in done.edits]}
 
 
 @options.json_command

@@ -52,7 +52,7 @@ from hatch_skill_overlay.setup.workspace import has_own_skills, project_to_set_u
 @options.verbose_option
 @output.reports_problems
 def init(catalog: str | None, yes: bool, undo: bool) -> None:
-    """Set yourself up, so that upgrades heal by themselves.
+    """Set yourself up, so that your changes return after upgrades.
 
     It adds a hook to your agents that brings your changes back after each upgrade. It shows each
     change and asks before it writes. Without a terminal, it writes only if you give --yes.

@@ -1,86 +1,27 @@
-"""The `match` command, and what `note` shares with it: reading a note, and printing a verdict."""
+"""The `match` command: compare a note with the skills, and write nothing."""
 
 from __future__ import annotations
 
 import json
-import os
-import re
 import sys
-from collections.abc import Callable, Sequence
 from dataclasses import replace
-from itertools import islice
 from pathlib import Path
 
 import click
 
-from hatch_skill_overlay.cli import installed, options, output
+from hatch_skill_overlay.cli import installed, output, verdict
 from hatch_skill_overlay.diagnostics import SkillOverlayError, error
 from hatch_skill_overlay.disk.paths import absolute_path
 from hatch_skill_overlay.disk.reader import read_bytes
-from hatch_skill_overlay.document.frontmatter import frontmatter_text
-from hatch_skill_overlay.document.secrets import REDACTED, redact
-from hatch_skill_overlay.document.text import decode, read_text, searchable, split_lines, to_lf
-from hatch_skill_overlay.lessons.library import LibrarySkill, SourceLine, load_library
-from hatch_skill_overlay.lessons.matching import Candidate, Evidence, Match, Matcher
-from hatch_skill_overlay.lessons.recording import category_of, suggest_name
-from hatch_skill_overlay.lessons.sentences import kind_of, parts_by_kind
-
-_FILE = click.Path(exists=True, dir_okay=False, allow_dash=True)
-_COLOURS = {"duplicate": "yellow", "amendment": "cyan", "new": "green"}
+from hatch_skill_overlay.document.text import searchable, split_lines
+from hatch_skill_overlay.lessons.library import load_library
+from hatch_skill_overlay.lessons.matching import Matcher
 
 
-class _NoteCommand(click.Command):
-    """A command whose argument is a note, which may start with a dash, as a list item does."""
-
-    allow_extra_args = True
-
-    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        own = [each for each in self.params if isinstance(each, click.Option)]
-        with_value = {flag for each in own if not each.is_flag for flag in each.opts}
-        words: list[str] = []
-        texts: list[str] = []
-        rest = iter(args)
-        for word in rest:
-            if word == "--":
-                texts += rest
-            elif word in with_value:
-                words += [word, *islice(rest, 1)]
-            elif len(word.split()) > 1 and word.partition("=")[0] not in with_value:
-                texts.append(word)
-            else:
-                words.append(word)
-        # A flag that still lacks its value would take the separator for it.
-        if texts and not (words and words[-1] in with_value):
-            words += ["--", *texts]
-        extra = super().parse_args(ctx, words)
-        if extra and not ctx.resilient_parsing:
-            naming = " Name a skill with --skill." if "--skill" in with_value else ""
-            ctx.fail(f"The note is one argument, so put it in quotes.{naming}")
-        return extra
-
-
-def note_command(function: Callable[..., None]) -> click.Command:
-    """Make the function a command that takes a note, and the skills to compare it with."""
-    command = click.command(cls=_NoteCommand)(output.reports_problems(function))
-    for add in (
-        click.argument("text", required=False),
-        click.option("--file", type=_FILE, metavar="FILE", help="Read the note from a file."),
-        click.option(
-            "--library",
-            type=click.Path(exists=True, file_okay=False, path_type=Path),
-            metavar="DIR",
-            help="Compare with the skills in this folder, and not with yours.",
-        ),
-        options.workspace_option,
-        options.verbose_option,
-        options.json_option,
-    ):
-        add(command)
-    return command
-
-
-@note_command
-@click.option("--jsonl", type=_FILE, metavar="FILE", help='Read a {"text": ...} from each line.')
+@verdict.note_command
+@click.option(
+    "--jsonl", type=verdict.FILE, metavar="FILE", help='Read a {"text": ...} from each line.'
+)
 def match(
     text: str | None,
     file: str | None,
@@ -95,7 +36,7 @@ def match(
     """
     if sum(each is not None for each in (text, file, jsonl)) != 1:
         raise click.UsageError("Give one of TEXT, --file and --jsonl.")
-    note = "" if jsonl else read_note(text, file)
+    note = "" if jsonl else verdict.read_note(text, file)
     places = installed.current_places(workspace)
     with output.progress("Reading your skills"):
         matcher = Matcher(load_library(places, library and absolute_path(library)))
@@ -103,11 +44,11 @@ def match(
     if result is None:
         _match_lines(matcher, Path(jsonl) if jsonl and jsonl != "-" else None)
     elif as_json:
-        output.print_json(verdict_fields(result, matcher), matcher.diagnostics)
+        output.print_json(verdict.json_fields(result, matcher), matcher.diagnostics)
     else:
-        print_verdict(result, matcher, result.target)
+        verdict.print_verdict(result, matcher, result.target)
         if result.target and result.additions:
-            added = secret_hider(note)("\n".join(each.text for each in result.additions))
+            added = verdict.secret_hider(note)("\n".join(each.text for each in result.additions))
             click.echo("\nYou add:")
             output.print_diff("".join(f"+ {line}\n" for line in added.split("\n")))
         output.print_diagnostics(matcher.diagnostics)
@@ -120,7 +61,7 @@ def _match_lines(matcher: Matcher, path: Path | None) -> None:
     # Read leniently, so that a stray byte spoils only its own line.
     for number, line in enumerate(split_lines(searchable(data)), 1):
         try:
-            fields = verdict_fields(matcher.match(_note_in(line)), matcher)
+            fields = verdict.json_fields(matcher.match(_note_in(line)), matcher)
             diagnostics = matcher.diagnostics
         except SkillOverlayError as problem:
             fields, failed = {"verdict": None}, True
@@ -135,138 +76,8 @@ def _note_in(line: str) -> str:
     try:
         text = json.loads(line)["text"]
         # Half of a surrogate pair is valid in JSON, and is no text.
-        return _tidy(str.encode(text).decode())
+        return verdict.tidy(str.encode(text).decode())
     except (ValueError, LookupError, TypeError, RecursionError):
         message = "this line is not a JSON object with a 'text'"
         hint = 'Write each note on one line, as {"text": "What you learned."}'
         raise SkillOverlayError(error("match.input", message, hint=hint)) from None
-
-
-def read_note(text: str | None, file: str | None) -> str:
-    """Return the note from standard input, the file or the argument."""
-    if "-" in (text, file):
-        return _tidy(decode(sys.stdin.buffer.read()))
-    return _tidy(read_text(Path(file)) if file else decode(os.fsencode(text or "")))
-
-
-def _tidy(note: str) -> str:
-    """Return the note with LF line ends and no empty lines around it. Indents stay."""
-    note = re.sub(r"\A\s*\n", "", to_lf(note)).rstrip()
-    return note if "\n" in note else note.lstrip()
-
-
-def secret_hider(note: str) -> Callable[[str], str]:
-    """Return a function that redacts the secrets in any part of this note or of a skill."""
-    # Cut into sentences, a key of several lines may no longer look like a key.
-    hidden = set(note.split()) - set(redact(note).split())
-    words = sorted((word for word in hidden if len(word) >= 8), key=len, reverse=True)
-
-    def hide(text: str) -> str:
-        text = redact(text)
-        for word in words:
-            text = text.replace(word, REDACTED)
-        return text
-
-    return hide
-
-
-def verdict_fields(match: Match, matcher: Matcher) -> dict[str, object]:
-    """Return what `--json` prints about a match."""
-    hide, target = secret_hider(match.note), match.target
-    parts = parts_by_kind([each.text for each in match.sentences])
-
-    def line_fields(line: SourceLine | None) -> dict[str, object]:
-        if line is None:
-            return {"text": None, "path": None, "line": None}
-        return {"text": hide(line.text).strip(), "path": line.path, "line": line.number}
-
-    def evidence_fields(evidence: Evidence) -> dict[str, object]:
-        return {
-            "sentence": hide(evidence.text),
-            "covered": evidence.is_covered,
-            "contradicts": evidence.contradicts,
-            "score": round(evidence.score, 3),
-            **line_fields(evidence.line),
-        }
-
-    return {
-        "verdict": match.verdict,
-        "similarity": match.similarity,
-        "target_skill": target and target.name,
-        "target_version": target and target.version,
-        "extracted_pattern": {
-            "text": hide(match.note),
-            "triggers": list(map(hide, parts["trigger"])),
-            "errors_prevented": list(map(hide, parts["error_prevented"])),
-            "actions": list(map(hide, parts["action"])),
-        },
-        "additions": [
-            {"text": hide(each.text), "kind": kind_of(each.text), "contradicts": each.contradicts}
-            for each in match.additions
-        ],
-        "suggested_name": suggest_name(match.note, matcher.library.names),
-        "category": category_of(match.note),
-        "candidates": [
-            {
-                "name": each.skill.name,
-                "version": each.skill.version,
-                "similarity": each.similarity,
-                "description": hide(frontmatter_text(each.skill.text, "description") or ""),
-                "evidence": list(map(evidence_fields, each.evidence)),
-                "passages": list(map(line_fields, each.passages)),
-            }
-            for each in match.candidates
-        ],
-        "method": matcher.method,
-    }
-
-
-def print_verdict(match: Match, matcher: Matcher, target: LibrarySkill | None) -> None:
-    """Print the verdict and, if there is a target, its lines beside the note's sentences."""
-    word = output.styled(match.verdict.capitalize(), _COLOURS[match.verdict], bold=True)
-    if target is None:
-        click.echo(f"{word}: no skill says this.")
-        rows = [
-            ("Closest", _listed(match.candidates) or "there are none to compare with"),
-            ("Suggested name", suggest_name(match.note, matcher.library.names)),
-            ("Category", category_of(match.note)),
-        ]
-        output.print_table(rows, indent="  ")
-        return
-    name, hide = output.styled(target.name, bold=True), secret_hider(match.note)
-    version = f"version {target.version}" if target.version else "no version"
-    joint = "of" if match.verdict == "duplicate" else "to"
-    click.echo(f"{word} {joint} {name} ({version}, similarity {match.similarity:.2f})")
-    if others := _listed(match.candidates[1:]):
-        click.echo(f"  Also close: {others}")
-    covered = [each for each in match.sentences if each.is_covered]
-    opposed = [each for each in match.sentences if each.contradicts]
-    warning = output.styled("This contradicts it", "red", bold=True)
-    for title, sentences in (("It already says", covered), (warning, opposed)):
-        if sentences:
-            click.echo(f"\n{title}:")
-        for each in sentences:
-            _print_labelled("you", hide(each.text))
-            _print_source_line(each.line, hide)
-    lines = dict.fromkeys(each.line for each in match.sentences if each.line)
-    if lines and not (covered or opposed):
-        click.echo("\nThe closest lines in the skill:")
-        for line in lines:
-            _print_source_line(line, hide)
-
-
-def _listed(candidates: Sequence[Candidate]) -> str:
-    """Join the candidates' names, each with its similarity, into one line."""
-    return ", ".join(f"{each.skill.name} ({each.similarity:.2f})" for each in candidates)
-
-
-def _print_source_line(line: SourceLine | None, hide: Callable[[str], str]) -> None:
-    if line:
-        _print_labelled("skill", hide(line.text).strip())
-    if line and line.path:
-        place = f"{output.shown(line.path)}:{line.number or ''}".rstrip(":")
-        _print_labelled("", output.styled(place, dim=True))
-
-
-def _print_labelled(label: str, text: str) -> None:
-    click.echo(f"  {label:7}" + text.replace("\n", "\n" + " " * 9))

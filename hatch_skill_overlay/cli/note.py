@@ -10,7 +10,7 @@ from pathlib import Path
 
 import click
 
-from hatch_skill_overlay.cli import installed, match, options, output
+from hatch_skill_overlay.cli import installed, options, output, verdict
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error, has_errors, unique
 from hatch_skill_overlay.disk.commit import Change
 from hatch_skill_overlay.disk.paths import absolute_path
@@ -34,7 +34,7 @@ class _Outcome:
     set_aside: Path | None = None
 
 
-@match.note_command
+@verdict.note_command
 @click.option("--skill", metavar="NAME", help="The skill to add the lesson to, or to create.")
 @click.option("--name", metavar="NAME", help="Write a new skill of this name.")
 @click.option("--description", metavar="TEXT", help="Write a new skill with this description.")
@@ -76,7 +76,7 @@ def note(
         raise click.UsageError("--export writes an amendment, so it cannot have '--as new'.")
     if choice == "new" and skill:
         name, skill = skill, None
-    text = match.read_note(text, file)
+    text = verdict.read_note(text, file)
     request = NoteRequest(
         installed.current_places(workspace),
         Layer(scope),
@@ -90,7 +90,7 @@ def note(
     with output.progress("Reading your skills"):
         lesson = recording.compare_note(text, request, skill)
     if not as_json:
-        match.print_verdict(lesson.match, lesson.matcher, lesson.target)
+        verdict.print_verdict(lesson.match, lesson.matcher, lesson.target)
         output.print_diagnostics(lesson.diagnostics)
     try:
         outcome = _ask_and_record(lesson, yes or exports, as_json, workspace)
@@ -180,10 +180,10 @@ def _set_aside(lesson: Lesson, workspace: Path | None) -> _Outcome:
 
 
 def _print_outcome(outcome: _Outcome, lesson: Lesson, as_json: bool) -> None:
-    hide = match.secret_hider(lesson.match.note)
+    hide = verdict.secret_hider(lesson.match.note)
     problems = [replace(each, message=hide(each.message)) for each in outcome.diagnostics]
     if as_json:
-        fields = match.verdict_fields(lesson.match, lesson.matcher)
+        fields = verdict.json_fields(lesson.match, lesson.matcher)
         fields |= {"action": outcome.action, "path": outcome.path, "set_aside": outcome.set_aside}
         output.print_json(fields, unique([*lesson.diagnostics, *problems]))
     else:
@@ -196,7 +196,7 @@ def _print_outcome(outcome: _Outcome, lesson: Lesson, as_json: bool) -> None:
 
 def _print_change_diff(change: Change, lesson: Lesson) -> None:
     if change.needs_writing:
-        name, hide = output.shown(change.path), match.secret_hider(lesson.match.note)
+        name, hide = output.shown(change.path), verdict.secret_hider(lesson.match.note)
         old, new = (hide(to_lf(decode(data or b""))) for data in (change.old, change.new))
         click.echo("\nYou add:")
         output.print_diff(unified_diff(old, new, name, name))

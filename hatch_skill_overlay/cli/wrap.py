@@ -59,7 +59,7 @@ def wrap(
     as_json: bool,
     **request_fields: Any,
 ) -> None:
-    """Pin a borrowed skill, and bound what it may do.
+    """Pin a borrowed skill, and limit what it may do.
 
     It writes an X.yaml with the skill's digest, and the scopes and tools that the skill may use.
     PATH is a SKILL.md, a skill's folder, an X.yaml, or the name of an installed skill. The scopes

@@ -120,10 +120,8 @@ def file_name(skill: InstalledSkill, path: str) -> str:
     if typed in (skill.folder / SKILL_FILE, _as_on_disk(skill.folder, skill.file)):
         return SKILL_FILE
     if is_overlay_name(typed.name):
-        message, hint = (
-            "this is your own overlay, so you can change it directly",
-            "Change it in your editor.",
-        )
+        message = "this is your own overlay, so you can change it directly"
+        hint = "Change it in your editor."
     elif not typed.is_relative_to(skill.folder) or ".git" in typed.relative_to(skill.folder).parts:
         message, hint = "this lies outside the skill", "Give a path from the skill's folder."
     elif not reader.is_file(typed):
@@ -131,10 +129,8 @@ def file_name(skill: InstalledSkill, path: str) -> str:
     elif is_plain_path(name := typed.relative_to(skill.folder).as_posix()) and name == name.strip():
         return name
     else:
-        message, hint = (
-            "edits to this file cannot be saved, because some systems refuse its name",
-            "Rename the file.",
-        )
+        message = "edits to this file cannot be saved, because some systems refuse its name"
+        hint = "Rename the file."
     raise _refused_error(message, typed, hint)
 
 

@@ -235,7 +235,7 @@ class _FileJudge:
         live = LiveFile(name, self.skill.path_of(name), data, data, data)
         if name != SKILL_FILE and not self.is_linked and self._is_added():
             return live.as_added()
-        if self._is_as_installed() or (name != SKILL_FILE and text_or_none(data) is None):
+        if name != SKILL_FILE and text_or_none(data) is None:
             return live
         ours = None if self.is_linked else self._as_ours(live)
         if ours is None:
@@ -260,13 +260,6 @@ class _FileJudge:
         return replace(ours, source=behind, upstream=upstream)
 
     # The evidence.
-
-    def _is_as_installed(self) -> bool:
-        """Return whether nobody has ever changed this file, which is so for most files."""
-        data, is_plain = self.found.data, not (self.found.behind or self.found.original)
-        is_as_seen = self.last == (data, data, data) and self.judge.choice is HandEdits.JUDGE
-        is_plain &= self.record.ledger.has_only_snapshots and comments.PREFIX.encode() not in data
-        return is_plain and is_as_seen
 
     def _is_untouched_by_installer(self) -> bool:
         """Return whether a record or our stamp shows that no upgrade came since the last run."""

@@ -267,10 +267,8 @@ def _codex_listing(skills: Sequence[Offered], places: Places) -> Listing:
         budget, assumes = min(int(fixed), _CODEX_MOST_TOKENS), "'skills.max_context_tokens'"
     longest, remedy = _CODEX_LONGEST, "Turn skills off, or raise 'skills.max_context_tokens'."
     if settings.get("features", "omit_skill_descriptions") is not False:
-        longest, remedy = (
-            0,
-            "To send descriptions, set 'features.omit_skill_descriptions' to false.",
-        )
+        longest = 0
+        remedy = "To send descriptions, set 'features.omit_skill_descriptions' to false."
     own = reader.glob(places.home.own_folder("codex") / "skills/.system", "*/SKILL.md")
     built_in = (
         Offered(

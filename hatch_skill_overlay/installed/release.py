@@ -210,10 +210,8 @@ class Receipt:
     def covers(self, name: str, data: bytes) -> bool:
         """Return whether we installed this content. Git may have converted its line ends since."""
         known = {self.files.get(name), *self.unfinished.get(name, ())}
-        if digest(data) in known:
-            return True
         lf = data.replace(b"\r\n", b"\n")
-        return digest(lf) in known or digest(lf.replace(b"\n", b"\r\n")) in known
+        return any(digest(each) in known for each in (data, lf, lf.replace(b"\n", b"\r\n")))
 
     def on_the_way_to(self, goal: Receipt) -> Receipt:
         """Return the receipt for the time in which this version is being replaced by `goal`."""

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, some_of, unique
+from hatch_skill_overlay.disk.cache import Reads
 from hatch_skill_overlay.document.names import FOR_ALL
 from hatch_skill_overlay.installed.arrival import Arrivals
 from hatch_skill_overlay.installed.commit import apply_plan, plan_skill, trust
@@ -187,7 +188,16 @@ def _survey_changed(
     if names or wish != AS_RECORDED:
         return survey_with(places, names, handle, installed)
     untouched = UntouchedSkills(places, "apply")
-    found = survey_with(places, (), lambda s: untouched.plan(s, partial(handle, s)), installed)
+
+    def handle_unless_untouched(skill: InstalledSkill) -> SkillPlan:
+        if known := untouched.recall(skill):
+            return known
+        with Reads() as reads:
+            plan = handle(skill)
+        untouched.remember(skill, plan, reads)
+        return plan
+
+    found = survey_with(places, (), handle_unless_untouched, installed)
     untouched.save()
     return found
 

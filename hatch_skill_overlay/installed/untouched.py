@@ -6,8 +6,6 @@ read is changed, added or removed.
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 from hatch_skill_overlay.disk.cache import Reads, ResultCache, relevant_environment
 from hatch_skill_overlay.document.text import digest
 from hatch_skill_overlay.installed.places import Places
@@ -24,22 +22,25 @@ class UntouchedSkills:
         where = (places.project.root, places.workspaces, settings.workspace, sorted(places.layers))
         self._cache = ResultCache((__file__, purpose, where, ignored, relevant_environment()))
 
-    def plan(
-        self, skill: InstalledSkill, make: Callable[[], SkillPlan], inputs: object = None
-    ) -> SkillPlan:
-        """Return `make()`, or for a skill that is still untouched a plan with only its version.
+    def recall(self, skill: InstalledSkill, inputs: object = None) -> SkillPlan | None:
+        """Return a plan with only the skill's version, if the skill is still untouched.
 
-        `inputs` are all that `make` depends on, other than the skill and the files that it reads.
+        `inputs` are all that its plan depends on, other than the skill and the files that it reads.
         """
-        key = digest(ascii((skill, inputs)).encode())[:32]
-        if version := self._cache.get(key):
-            return SkillPlan(skill, version=version)
-        with Reads() as reads:
-            plan = make()
+        version = self._cache.get(_key_of(skill, inputs))
+        return SkillPlan(skill, version=version) if version else None
+
+    def remember(
+        self, skill: InstalledSkill, plan: SkillPlan, reads: Reads, inputs: object = None
+    ) -> None:
+        """Remember the skill, if the plan that was made from `reads` finds it untouched."""
         news = (plan.diagnostics, plan.searches, plan.offered, plan.lost_source, plan.was_upgraded)
         if plan.state is State.UNTOUCHED and not (plan.changes.has_work or any(news)):
-            self._cache.put(key, plan.version, reads)
-        return plan
+            self._cache.put(_key_of(skill, inputs), plan.version, reads)
 
     def save(self) -> None:
         self._cache.save()
+
+
+def _key_of(skill: InstalledSkill, inputs: object) -> str:
+    return digest(ascii((skill, inputs)).encode())[:32]

@@ -71,7 +71,7 @@ class WrappedSkill:
         if loose := {need.command for need in writes if not meets(scopes, need.scope)}:
             names = some_of(loose)
             gaps.append(
-                f"These tools are not blocked, although their scope is not granted: {names}."
+                f"These commands are not blocked, although their scope is not granted: {names}."
             )
         # A layer only adds to the frontmatter, so it cannot take an approval away.
         outside = approved_but_not_granted(wrapper, approved) if self.borrowed.plan else []
@@ -87,10 +87,10 @@ class WrappedSkill:
             hint = f"Limit the skill where it is, with just '{wrapper.command('install')}'."
             refusal = error("wrap.input", message, wrapper.path, wrapper.line, hint)
             raise SkillOverlayError(refusal)
-        bounds = Bounds(borrowed.file.parent, borrowed.places.home, is_foreign=True)
+        read = file_reader(Bounds(borrowed.file.parent, borrowed.places.home, is_foreign=True))
         # Only the files that the pin covers, and as they were read when the pin was checked.
         files = {
-            name: replace(file_reader(bounds)(borrowed.path_of(name)), data=data)
+            name: replace(read(borrowed.path_of(name)), data=data)
             for name, data in {**borrowed.bundled, SKILL_FILE: self._limited_text()}.items()
         }
         ref, source = borrowed.ref, f"{wrapper.name}/{WRAPPER_FILE}"

@@ -24,6 +24,7 @@ from hatch_skill_overlay.diagnostics import (
     unique,
 )
 from hatch_skill_overlay.disk import reader
+from hatch_skill_overlay.disk.cache import Reads
 from hatch_skill_overlay.disk.commit import Change, Plan, is_stage_unchanged
 from hatch_skill_overlay.disk.paths import TEMPORARY_SUFFIX, folders_above, link_between, path_key
 from hatch_skill_overlay.disk.reader import link_target, real_path
@@ -257,20 +258,18 @@ def link_error(path: Path) -> Diagnostic:
 
 def _plan_unless_untouched(install: Install, places: Places, untouched: UntouchedSkills) -> Install:
     """Plan the install, unless the skill had this very version last time, and is untouched."""
-    release, skill, planned = install.release, install.skill, []
+    release, skill = install.release, install.skill
     record = record_in(skill.folder)
     if has_errors(release.diagnostics) or not (record and record.mark == skill.mark):
         return _plan_or_refuse(install, places)
-
-    def make() -> SkillPlan:
-        planned.append(done := _plan_or_refuse(install, places))
-        is_plain = done.action is Action.UNCHANGED and not done.remarks
-        return (is_plain and done.plan) or SkillPlan(skill, is_blocked=True)
-
-    modes = [file.is_executable for file in release.files.values()]
-    plan = untouched.plan(skill, make, (release.path, modes))
-    same = replace(install, action=Action.UNCHANGED, receipt=receipt_for(release), plan=plan)
-    return planned[0] if planned else same
+    inputs = release.path, [file.is_executable for file in release.files.values()]
+    if known := untouched.recall(skill, inputs):
+        return replace(install, action=Action.UNCHANGED, receipt=receipt_for(release), plan=known)
+    with Reads() as reads:
+        install = _plan_or_refuse(install, places)
+    if install.action is Action.UNCHANGED and install.plan and not install.remarks:
+        untouched.remember(skill, install.plan, reads, inputs)
+    return install
 
 
 def _plan_or_refuse(install: Install, places: Places) -> Install:
@@ -294,10 +293,8 @@ def _plan(install: Install, places: Places) -> Install:
     release, skill, receipt = install.release, install.skill, install.receipt
     if release.path and real_path(release.path) == skill.file:
         # The user's edits would become upstream, and no `revert` could take them out again.
-        message, hint = (
-            "this source is the installed skill itself",
-            "Name the source that it came from.",
-        )
+        message = "this source is the installed skill itself"
+        hint = "Name the source that it came from."
         raise SkillOverlayError(error("install.source", message, release.path, hint=hint))
     _require_free_paths(install)
     if skill.workspace:

@@ -145,10 +145,8 @@ def _parse_header(text: str, path: Path, found: list[Diagnostic]) -> Header:
     for name, value in values["variables"]:
         if not isinstance(value, bool) and typed["variables"].get(name) != value:
             message = f"YAML reads the variable '{name}' as {value}, which is not how it is typed"
-            line, hint = (
-                tables["variables"][name].line,
-                "To keep the value as you typed it, put it in quotes.",
-            )
+            line = tables["variables"][name].line
+            hint = "To keep the value as you typed it, put it in quotes."
             found.append(warning("overlay.frontmatter", message, path, line, hint))
     skills = document["skills"]
     if skills and path.parent.name != FOR_ALL:

@@ -191,12 +191,7 @@ def _unknown_names(
             # Anything but an id may be the secret itself.
             what = typed if hazards.FINDING_ID.fullmatch(typed) else "with the id that you gave"
             hint = f"It has: {', '.join(finding_ids)}." if finding_ids else "It has none."
-            yield error(
-                "wrap.input",
-                f"the skill has no finding {what}",
-                borrowed.file,
-                hint=hint,
-            )
+            yield error("wrap.input", f"the skill has no finding {what}", borrowed.file, hint=hint)
 
 
 def _with_new_grant(wrapper: Wrapper, found: NeedsFound, request: WrapRequest) -> Wrapper:

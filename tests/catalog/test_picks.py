@@ -46,10 +46,10 @@ def test_picks_are_marked_and_a_second_run_changes_nothing(cli, catalog, suggest
     assert "Ask first." in project.read(SKILL)
     assert "For claude." in project.read(".claude/skills/ship/SKILL.md")
     assert project.read(".claude/skills/plain/SKILL.md") == skill_text("plain")
-    before = project.contents(), home.contents()
+    before = project.contents(), home.contents(with_cache=False)
     assert cli("suggest", "--catalog", catalog.path).stdout.count(" - installed\n") == 4
     assert {step["action"] for step in suggest("--yes")["results"]} == {"unchanged"}
-    assert (project.contents(), home.contents()) == before
+    assert (project.contents(), home.contents(with_cache=False)) == before
 
 
 def test_the_last_of_a_chain_brings_in_the_whole_chain(catalog, suggest, project):

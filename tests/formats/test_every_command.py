@@ -40,7 +40,12 @@ STEPS = {
         "edit ship --old Push --new Merge --why Ours": "ship",
         "show ship": "Merge to main",
     },
-    "apply": {"apply": "in place", "apply --hook": "", "apply --verbose": "qa .*: current"},
+    "apply": {
+        "apply": "in place",
+        "apply --hook": "",
+        "apply --verbose": "APPLIED",
+        "apply --dry-run --verbose": "qa .*: current",
+    },
     "status": {"status": "review +.*current", "status qa": "current +2 edits"},
     "diff": {"diff review --patch": r"\+Read the diff twice", "diff ship": r"\+Push to main"},
     "log": {"log qa": "A mistake", "log acme:plan": "We plan daily"},

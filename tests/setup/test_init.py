@@ -116,10 +116,10 @@ def test_a_second_run_changes_nothing_and_undo_restores_every_byte(home, repo, c
     before = shape(home / ".claude"), repo.contents()
     cli("init", "--yes")
     assert home.read(SETTINGS).startswith('\ufeff{\r\n\t"env": {"A": "\\u00e9"},\r\n\t"n": 1.50,\r')
-    after = home.contents(), repo.contents()
+    after = home.contents(with_cache=False), repo.contents()
     assert "Nothing was changed" in cli("init", "--yes").stderr
     cli("init", "--undo", code=1)
-    assert (home.contents(), repo.contents()) == after
+    assert (home.contents(with_cache=False), repo.contents()) == after
     cli("init", "--undo", "--yes")
     assert (shape(home / ".claude"), repo.contents()) == before
 
