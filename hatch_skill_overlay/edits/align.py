@@ -23,7 +23,6 @@ _CLEAR_LEAD = 0.1
 _SAME_PARAGRAPH = 0.7
 _NEAR = 12
 _LOOKAHEAD = 8
-_LONGEST_SHIFT = 50
 
 
 class _Gap(NamedTuple):
@@ -132,10 +131,7 @@ class Alignment:
     def _gap_between(self, top: int, bottom: int) -> _Gap:
         """Match the base's lines between two landmark lines with upstream's lines there."""
         base, upstream = self.base, self.upstream
-        new_top, new_bottom = (
-            self._landmark_index_in_upstream(top),
-            self._landmark_index_in_upstream(bottom),
-        )
+        new_top, new_bottom = self._place_of_landmark(top), self._place_of_landmark(bottom)
         # If a move parted the landmarks, the lines may have gone with either.
         after = upstream.filled(new_top + 1, _next_landmark(upstream, base, new_top, 1))
         before = upstream.filled(_next_landmark(upstream, base, new_bottom, -1) + 1, new_bottom)
@@ -149,7 +145,7 @@ class Alignment:
             gap.changed.update(dict.fromkeys(run, (run, new_run)))
         return gap
 
-    def _landmark_index_in_upstream(self, landmark: int) -> int:
+    def _place_of_landmark(self, landmark: int) -> int:
         if 0 <= landmark < len(self.base):
             return self.upstream.index(self.base.lines[landmark])
         return -1 if landmark < 0 else len(self.upstream)
@@ -169,13 +165,13 @@ class Alignment:
     def _renamed_heading(self, index: int) -> int | None:
         """Return the new heading above the same text, however little it is like the old one."""
         base, upstream = self.base, self.upstream
-        body = self._unchanged_index_in_upstream(base.below(index), self._gap(index))
+        body = self._place_if_unchanged(base.below(index), self._gap(index))
         if body is None or not base.level(index):
             return None
         place = upstream.above(body)
         return place if upstream.level(place) and upstream.lines[place] not in base.counts else None
 
-    def _unchanged_index_in_upstream(self, index: int, gap: _Gap) -> int | None:
+    def _place_if_unchanged(self, index: int, gap: _Gap) -> int | None:
         place = self.base.unique_match(index, self.upstream)
         return gap.unchanged.get(index) if place is None else place
 
@@ -186,13 +182,13 @@ class Alignment:
         if section.start != index:
             inside = [each for each in (gap.top, gap.bottom) if section.start < each < section.stop]
             return self.place(section.start) == new_section.start or any(
-                self._landmark_index_in_upstream(landmark) in new_section for landmark in inside
+                self._place_of_landmark(landmark) in new_section for landmark in inside
             )
         # Headings that repeat, or are only alike, prove little. The text below them must agree.
         if gap.bottom in section:
-            return self._landmark_index_in_upstream(gap.bottom) in new_section
+            return self._place_of_landmark(gap.bottom) in new_section
         body = self.base.filled(index + 1, section.stop)
-        places = [self._unchanged_index_in_upstream(each, gap) for each in body]
+        places = [self._place_if_unchanged(each, gap) for each in body]
         return 2 * sum(each is not None and each in new_section for each in places) >= len(body)
 
 
@@ -230,11 +226,10 @@ def hunks_of(base: TextLines, yours: TextLines) -> list[Hunk]:
         else:
             passages.append(hunk)
     hunks = [hunk for passage in passages for hunk in _split_passage(base, yours, passage)]
-    for position, hunk in enumerate(hunks):
-        floor = hunks[position - 1].stop if position else 0
-        ceiling = hunks[position + 1].start if position + 1 < len(hunks) else len(base)
-        hunks[position] = _shift_to_whole_blocks(base, yours, hunk, floor, ceiling)
-    return hunks
+    return [
+        _from_block_start(base, yours, hunk, previous.stop)
+        for previous, hunk in pairwise([Hunk(0, 0, 0, 0), *hunks])
+    ]
 
 
 def _split_passage(base: TextLines, yours: TextLines, passage: Hunk) -> Iterator[Hunk]:
@@ -271,12 +266,11 @@ def _reworded_pairs(base: TextLines, yours: TextLines, hunk: Hunk) -> Iterator[t
         start, new_start = i + 1, j + 1
 
 
-def _shift_to_whole_blocks(
-    base: TextLines, yours: TextLines, hunk: Hunk, floor: int, ceiling: int
-) -> Hunk:
-    """Shift a hunk between `floor` and `ceiling`, so that it adds or removes whole blocks.
+def _from_block_start(base: TextLines, yours: TextLines, hunk: Hunk, floor: int) -> Hunk:
+    """Shift added or removed lines up to the start of their block, if that is the same change.
 
-    A diff can read added or removed lines in several ways if they end as their neighbour does.
+    If a new code block opens as the next one does, a diff takes the first fence for the old one.
+    The hunk stays below the base's line `floor`.
     """
     if hunk.start == hunk.stop:
         text, start, stop = yours, hunk.new_start, hunk.new_stop
@@ -284,17 +278,9 @@ def _shift_to_whole_blocks(
         text, start, stop = base, hunk.start, hunk.stop
     else:
         return hunk
-    most_up = min(hunk.start - floor, _LONGEST_SHIFT)
-    most_down = min(ceiling - hunk.stop, _LONGEST_SHIFT)
-    up = down = 0
-    while up < most_up and text.lines[start - up - 1] == text.lines[stop - up - 1]:
-        up += 1
-    while down < most_down and text.lines[start + down] == text.lines[stop + down]:
-        down += 1
-
-    def wholeness(shift: int) -> tuple[bool, bool, int]:
-        first = text.below(start + shift - 1)
-        return shape(text.line(first)) == "#", text.is_blank(first - 1), shift
-
-    shift = max(range(-up, down + 1), key=wholeness)
-    return Hunk(*(index + shift for index in hunk))
+    for shift in range(hunk.start - floor + 1):
+        if text.is_blank(start - shift - 1) or shape(text.line(start - shift)) == "#":
+            return Hunk(*(index - shift for index in hunk))
+        if text.line(start - shift - 1) != text.line(stop - shift - 1):
+            break
+    return hunk

@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from hatch_skill_overlay.edits.align import Alignment
 from hatch_skill_overlay.edits.diff import UNSPACED, Hunk
-from hatch_skill_overlay.edits.text_lines import ITEM, Language, TextLines, indent, shape
+from hatch_skill_overlay.edits.text_lines import ITEM, TextLines, indent, shape
 
 _UNSPACED = f"{UNSPACED}\u3000-\u303f\uff00-\uffef"
 """The scripts that are written without spaces, with their punctuation."""
@@ -79,7 +79,7 @@ def doubt_about(
 ) -> Doubt | None:
     """Return why the user should confirm the merge, or `None` if the edit's context is intact."""
     # In code and data, the context is the whole file.
-    if alignment.base.language is not Language.PROSE:
+    if not alignment.base.is_prose:
         return Doubt()
     if any(_has_swapped_neighbours(alignment, edit.after.text, hunk) for hunk in hunks):
         return Doubt()
@@ -175,9 +175,8 @@ class _UnitReader:
             self._add_unit(dedent("\n".join(each.rstrip() for each in text.lines[index:stop])))
         elif shape(line) == "|":
             stop = self._block_end(index, lambda i: shape(text.line(i)) == "|")
-            header, *rows = (
-                _normalized_table_row(e) for e in text.lines[index:stop] if not _RULE.fullmatch(e)
-            )
+            table = (row.strip() for row in text.lines[index:stop] if not _RULE.fullmatch(row))
+            header, *rows = (" | ".join(map(_plain, row.strip("|").split("|"))) for row in table)
             self._add_unit(header)
             for row in rows:
                 self._add_unit(row, header)
@@ -312,7 +311,3 @@ def _plain(text: str) -> str:
 def _bare_heading_title(line: str) -> str:
     title = _plain(line.strip().strip("#"))
     return title[found.end() :] if (found := _NUMBERED_TITLE.match(title)) else title
-
-
-def _normalized_table_row(line: str) -> str:
-    return " | ".join(map(_plain, line.strip().strip("|").split("|")))

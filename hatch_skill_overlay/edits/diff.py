@@ -220,18 +220,12 @@ def insist_on_words(base: str, yours: str, theirs: str) -> str:
     if any(likeness(words_of(base), words_of(text)) < _MUCH_THE_SAME for text in (yours, theirs)):
         return yours
     mine, others = (list(_word_changes(base, text, backwards=False)) for text in (yours, theirs))
-    apart = (
-        each
-        for each in others
-        if not any(_changes_overlap_or_touch(base, own, each) for own in mine)
-    )
-    for change in sorted({*mine, *apart}, reverse=True):
+    for own in mine:
+        others = [each for each in others if each.stop <= own.start or own.stop <= each.start]
+        others = [each for each in others if not _collide(base, own, each)]
+    for change in sorted({*mine, *others}, reverse=True):
         base = base[: change.start] + change.text + base[change.stop :]
     return base
-
-
-def _changes_overlap_or_touch(base: str, mine: _Change, other: _Change) -> bool:
-    return max(mine.start, other.start) < min(mine.stop, other.stop) or _collide(base, mine, other)
 
 
 def _unambiguous_merge(base: str, yours: str, theirs: str) -> str | None:
@@ -255,10 +249,8 @@ def _merge(base: str, yours: str, theirs: str, backwards: bool) -> str | None:
         if any(_collide(base, change, other) for other in others):
             return None
         start = _offset_after_changes(change.start, others)
-        stop = max(
-            start, _offset_after_changes(change.stop, [c for c in others if c.start < change.stop])
-        )
-        theirs = theirs[:start] + change.text + theirs[stop:]
+        stop = _offset_after_changes(change.stop, [c for c in others if c.start < change.stop])
+        theirs = theirs[:start] + change.text + theirs[max(start, stop) :]
     return theirs
 
 
@@ -287,9 +279,8 @@ def _offset_after_changes(offset: int, changes: Sequence[_Change]) -> int:
 
 def _word_changes(old: str, new: str, backwards: bool) -> Iterator[_Change]:
     old_tokens, new_tokens = list(_TOKEN.finditer(old)), list(_TOKEN.finditer(new))
-    pairs = (kept_backwards if backwards else kept)(
-        [token[0] for token in old_tokens], [token[0] for token in new_tokens]
-    )
+    compare = kept_backwards if backwards else kept
+    pairs = compare([token[0] for token in old_tokens], [token[0] for token in new_tokens])
     spans = [(old_tokens[i].span(), new_tokens[j].span()) for i, j in pairs]
     start = new_start = 0
     for (stop, after), (new_stop, new_after) in [*spans, ((len(old), 0), (len(new), 0))]:

@@ -8,9 +8,9 @@ from __future__ import annotations
 import os
 import re
 from bisect import bisect_left
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import chain, pairwise, repeat
+from itertools import pairwise
 from typing import NamedTuple
 
 from hatch_skill_overlay.document.text import line_end, split_lines
@@ -21,7 +21,6 @@ from hatch_skill_overlay.edits.diff import Hunk, kept, lines_of
 from hatch_skill_overlay.edits.likeliest import describe_hunks, likeliest_place
 from hatch_skill_overlay.edits.outcome import Clash, Outcome, Status
 from hatch_skill_overlay.edits.text_lines import (
-    Language,
     Splice,
     TextLines,
     gist,
@@ -72,10 +71,9 @@ def replay_edit(
         return Outcome(Status.APPLIED, _spliced_text(upstream, theirs, splices))
     if theirs.lines == yours.lines:
         return Outcome(Status.APPLIED, upstream)
-    splices, failed = _ignoring_commas(_place_once, alignment, yours, hunks)
+    splices, failed = _place_once(alignment, yours, hunks)
     if failed:
-        clashes = describe_hunks(alignment, yours, failed)
-        return Outcome(_failed_status(clashes), clashes=clashes)
+        return _refusal(alignment, yours, failed)
     if not splices:
         return Outcome(Status.APPLIED, upstream)
 
@@ -83,8 +81,7 @@ def replay_edit(
     edit = SectionChange.around(old, yours, hunks[0].start, hunks[-1].stop)
     merge = SectionChange.around(theirs, result, splices[0].start, splices[-1].stop)
     if breaks_syntax(edit, merge):
-        clashes = describe_hunks(alignment, yours, hunks)
-        return Outcome(_failed_status(clashes), clashes=clashes)
+        return _refusal(alignment, yours, hunks)
     text = _spliced_text(upstream, theirs, splices)
     if (doubt := doubt_about(edit, merge, alignment, hunks)) is None:
         return Outcome(Status.APPLIED, text)
@@ -106,7 +103,12 @@ def merge_at_likeliest_place(base: str, local: str, upstream: str, path: str) ->
     if (text := merge_edit(base, local, upstream, path, propose=True)) is not None:
         return text
     alignment, yours, hunks = _compare(base, local, upstream, path)
-    splices, failed = _ignoring_commas(_place_by_guess, alignment, yours, hunks)
+    guesses = {}
+    for hunk in _place_once(alignment, yours, hunks).failed:
+        if not (place := likeliest_place(alignment, yours, hunk)) or not place.splice:
+            return None
+        guesses[hunk] = place.splice
+    splices, failed = _place_hunks(alignment, yours, hunks, guesses)
     return None if failed else _spliced_text(upstream, alignment.upstream, splices)
 
 
@@ -120,9 +122,11 @@ def _compare(
     return Alignment(old, theirs), yours, hunks_of(old, yours)
 
 
-def _failed_status(clashes: Sequence[Clash]) -> Status:
-    """Return `CONFLICT` if upstream has text at the place of any clash, and else `STALE`."""
-    return Status.CONFLICT if any(clash.theirs for clash in clashes) else Status.STALE
+def _refusal(alignment: Alignment, yours: TextLines, failed: list[Hunk]) -> Outcome:
+    """Return a conflict if upstream has text at the place of any failed hunk, and else `STALE`."""
+    clashes = describe_hunks(alignment, yours, failed)
+    has_place = any(clash.theirs for clash in clashes)
+    return Outcome(Status.CONFLICT if has_place else Status.STALE, clashes=clashes)
 
 
 def _spliced_text(upstream: str, theirs: TextLines, splices: Sequence[Splice]) -> str:
@@ -133,45 +137,10 @@ def _spliced_text(upstream: str, theirs: TextLines, splices: Sequence[Splice]) -
     if "\r" not in text:
         lines = spliced(theirs.lines, splices)
         return mark + "\n".join(lines if lacks_last_end else [*lines, ""])
-    usual_end = line_end(text)
-    lines = split_lines(text + usual_end if lacks_last_end else text)
-    with_ends = []
-    for start, stop, new in splices:
-        old_ends = (lines[index].removeprefix(theirs.lines[index]) for index in range(start, stop))
-        ends = chain(old_ends, repeat(usual_end))
-        with_ends.append(Splice(start, stop, [line + next(ends) for line in new]))
-    text = "".join(spliced(lines, with_ends))
+    end = line_end(text)
+    with_ends = [Splice(start, stop, [line + end for line in new]) for start, stop, new in splices]
+    text = "".join(spliced(split_lines(text + end if lacks_last_end else text), with_ends))
     return mark + (text.removesuffix("\n").removesuffix("\r") if lacks_last_end else text)
-
-
-def _ignoring_commas(
-    place: Callable[[Alignment, TextLines, list[Hunk]], _Placement],
-    alignment: Alignment,
-    yours: TextLines,
-    hunks: list[Hunk],
-) -> _Placement:
-    """Call `place`. JSON goes in without its final commas, as both sides add one to append."""
-    if yours.language is not Language.JSON:
-        return place(alignment, yours, hunks)
-    texts = alignment.base, yours, alignment.upstream
-    bare = [TextLines([line.removesuffix(",") for line in t.lines], t.language) for t in texts]
-    if [_with_commas(text.lines) for text in bare] != [text.lines for text in texts]:
-        return place(alignment, yours, hunks)
-    base, yours, theirs = bare
-    splices, failed = place(Alignment(base, theirs), yours, hunks_of(base, yours))
-    if failed:
-        return _Placement([], hunks)
-    result = _with_commas(spliced(theirs.lines, splices))
-    return _Placement(splices_between(alignment.upstream.lines, result), [])
-
-
-def _with_commas(lines: Sequence[str]) -> list[str]:
-    """Return lines of JSON with a comma after each value that another follows."""
-    result = list(lines)
-    for index, following in pairwise(i for i, line in enumerate(lines) if line.strip()):
-        if not (lines[index].endswith(("{", "[", ":")) or lines[following].lstrip()[0] in "}]"):
-            result[index] += ","
-    return result
 
 
 def _place_once(alignment: Alignment, yours: TextLines, hunks: list[Hunk]) -> _Placement:
@@ -182,16 +151,6 @@ def _place_once(alignment: Alignment, yours: TextLines, hunks: list[Hunk]) -> _P
         if _place_hunks(again, yours, hunks, {}).splices:
             return _Placement([], hunks)
     return placement
-
-
-def _place_by_guess(alignment: Alignment, yours: TextLines, hunks: list[Hunk]) -> _Placement:
-    """Place the hunks in upstream, using the likeliest place for each that has no certain one."""
-    guesses = {}
-    for hunk in _place_once(alignment, yours, hunks).failed:
-        if not (place := likeliest_place(alignment, yours, hunk)) or not place.splice:
-            return _Placement([], [hunk])
-        guesses[hunk] = place.splice
-    return _place_hunks(alignment, yours, hunks, guesses)
 
 
 def _place_hunks(

@@ -13,7 +13,6 @@ import warnings
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from enum import Enum, auto
 from functools import cached_property
 from itertools import count
 from textwrap import dedent
@@ -34,60 +33,36 @@ _JSON_START = re.compile(r'\s*(?:\[\s*)?\{\s*"')
 _FEW_SEARCHES = 12
 _STRETCH = 256
 """Fences are read for this many lines at a time."""
-
-
-class Language(Enum):
-    PROSE = auto()
-    """Markdown or plain text."""
-    JSON = auto()
-    YAML = auto()
-    TOML = auto()
-    PYTHON = auto()
-    OTHER_CODE = auto()
-    """Code that we have no parser for."""
-
-
 _PROSE = ("", "md", "markdown", "mdx", "mdc", "txt", "text", "plaintext", "rst", "adoc")
-_BY_NAME = {
-    **dict.fromkeys(_PROSE, Language.PROSE),
-    **dict.fromkeys(("yaml", "yml"), Language.YAML),
-    **dict.fromkeys(("python", "python3", "py", "pyi"), Language.PYTHON),
-    "json": Language.JSON,
-    "toml": Language.TOML,
-}
 
 
-def _language_named(name: str) -> Language:
-    """Return the language for a file's suffix, or for the word on a code fence."""
-    return _BY_NAME.get(name.lower(), Language.OTHER_CODE)
-
-
-def language_of(path: str | os.PathLike[str] | None, text: str) -> Language:
-    """Return the language that the file's suffix tells, or else its first line."""
+def language_of(path: str | os.PathLike[str] | None, text: str) -> str:
+    """Return the file's suffix. If it has none, return the suffix that its first line suggests."""
     name = _TEMPLATE_SUFFIX.sub("", os.path.basename(path or ""))
     if "." in name:
-        return _language_named(name.rpartition(".")[2])
+        return name.rpartition(".")[2].lower()
     if text.startswith("#!"):
-        return Language.PYTHON if "python" in text.partition("\n")[0] else Language.OTHER_CODE
+        return "py" if "python" in text.partition("\n")[0] else "sh"
     if _JSON_START.match(text):
-        return Language.JSON
+        return "json"
     # `README` and `LICENSE` are prose, and `Makefile` is not.
-    return Language.PROSE if name == name.upper() else Language.OTHER_CODE
+    return "md" if name == name.upper() else "sh"
 
 
-def parses(language: Language, text: str) -> bool:
-    """Tell whether the text is valid and sets no key twice. Without a parser, any text is valid."""
+def parses(language: str, text: str) -> bool:
+    """Tell whether the text is valid and sets no key twice. Without a parser, any text is valid.
+
+    The language is a file's suffix, or the word on a code fence.
+    """
     try:
-        if language is Language.PYTHON:
+        if language in ("py", "pyi", "python", "python3"):
             with warnings.catch_warnings(action="ignore"):
                 compile(text, "<merge>", "exec", dont_inherit=True)
-        elif language is Language.JSON:
-            json.loads(
-                text, object_pairs_hook=lambda pairs: _require_unique(key for key, _ in pairs)
-            )
-        elif language is Language.TOML:
+        elif language == "json":
+            json.loads(text, object_pairs_hook=_require_unique_keys)
+        elif language == "toml":
             parse_toml(text)
-        elif language is Language.YAML:
+        elif language in ("yaml", "yml"):
             _parse_yaml(text)
     except (ValueError, SyntaxError, RecursionError, MemoryError):
         return False
@@ -105,14 +80,14 @@ def _parse_yaml(text: str) -> None:
         raise ValueError from problem
     for node in nodes:
         if isinstance(node, yaml.MappingNode):
-            _require_unique(str(key.value) for key, _ in node.value)
+            _require_unique_keys([(str(key.value), value) for key, value in node.value])
             nodes += (value for _, value in node.value)
         elif isinstance(node, yaml.SequenceNode):
             nodes += node.value
 
 
-def _require_unique(keys: Iterable[str]) -> None:
-    if len(listed := list(keys)) > len(set(listed)):
+def _require_unique_keys(pairs: list[tuple[str, object]]) -> None:
+    if len(dict(pairs)) < len(pairs):
         raise ValueError
 
 
@@ -185,9 +160,9 @@ def splices_between(old: Sequence[str], new: list[str]) -> list[Splice]:
 class TextLines:
     """A file as lines. The indexes -1 and `len(lines)` are its two ends, and read as blank."""
 
-    def __init__(self, lines: list[str], language: Language = Language.PROSE) -> None:
+    def __init__(self, lines: list[str], language: str) -> None:
         self.lines = lines
-        self.language = language
+        self.language, self.is_prose = language, language in _PROSE
         self._indexes: dict[str, int] = {}
         self._sections: dict[int, range] = {}
         self._stretches: dict[int, list[int]] = {}
@@ -262,7 +237,7 @@ class TextLines:
 
     def in_code(self, index: int) -> bool:
         """Tell whether the file is code, or a code block is open just above the line."""
-        if self.language is not Language.PROSE:
+        if not self.is_prose:
             return True
         start = max(index - index % _STRETCH, 0)
         if start not in self._stretches:
@@ -301,15 +276,15 @@ class TextLines:
 
     def syntax_errors(self, span: range) -> int:
         """Count the code blocks and frontmatter in `span` that do not parse. A script is one."""
-        if self.language is not Language.PROSE:
+        if not self.is_prose:
             return not parses(self.language, "\n".join(self.lines))
         fences = self._fences(span.start, span.stop)
         blocks = [
-            (_language_named(self.lines[top].strip("`~ \t")), self.lines[top + 1 : bottom])
+            (self.lines[top].strip("`~ \t").lower(), self.lines[top + 1 : bottom])
             for top, bottom in zip(fences[::2], fences[1::2], strict=False)
         ]
         if span.start == 0:
-            blocks.append((Language.YAML, self.lines[1 : self._frontmatter_end]))
+            blocks.append(("yaml", self.lines[1 : self._frontmatter_end]))
         return sum(
             not parses(language, dedent("\n".join(lines))) for language, lines in blocks if lines
         )
@@ -319,8 +294,8 @@ class TextLines:
 
     @cached_property
     def _frontmatter_end(self) -> int:
-        has_one = self.language is Language.PROSE and self.line(0) == "---"
-        return self.lines.index("---", 1) if has_one and self.counts["---"] > 1 else 0
+        has_one = self.is_prose and self.line(0) == "---" and self.counts["---"] > 1
+        return self.lines.index("---", 1) if has_one else 0
 
     def level(self, index: int) -> int:
         """Return the level of the heading on that line, or 0."""
@@ -368,11 +343,7 @@ class TextLines:
 
     def hash_lines_above(self, index: int) -> list[int]:
         """Return the lines above `index` that start with `#`: headings, and comments in code."""
-        return self._hash_lines[: bisect_left(self._hash_lines, index)]
-
-    @cached_property
-    def _hash_lines(self) -> list[int]:
-        return [index for index, line in enumerate(self.lines) if line and line[0] == "#"]
+        return [at for at, line in enumerate(self.lines[:index]) if line and line[0] == "#"]
 
     def title(self, index: int) -> str:
         """Return the heading line of the section that holds this line."""

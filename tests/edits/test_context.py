@@ -294,11 +294,6 @@ CARRIED = {
         [before("    return data", "    print(data)")],
         [("/def save():/    pass/", ""), ("def load", "def save():/    pass//def read")],
     ),
-    "both appended to JSON": (
-        ("a.json", SETTINGS),
-        [('"sun": true', '"sun": true,/  "mine": 1')],
-        [('"sun": true', '"sun": true,/  "theirs": 2')],
-    ),
     "a shebang came": (
         ("a.py", MODULE),
         [before("import os", "import json")],
@@ -344,9 +339,10 @@ def test_an_edit_has_its_place_when(file, mine, theirs):
 
 
 def test_without_a_path_json_is_known_by_its_start():
-    _, mine, theirs = CARRIED["both appended to JSON"]
-    base, local, upstream, both = versions(SETTINGS, [], mine, theirs, [*theirs, *mine])
-    assert merge_edit(base, local, upstream, propose=True) == both
+    mine, theirs = [before('  "pot": {', '  "x": 1,')], [before('  "sun": true', '  "x": 2,')]
+    texts = versions(SETTINGS, [], mine, theirs)
+    assert merge_edit(*texts, "a.md", propose=True) is not None
+    assert merge_edit(*texts, propose=True) is None
 
 
 @pytest.mark.parametrize(

@@ -59,6 +59,10 @@ INDEPENDENT = {
         [("a loaf.", "a loaf. Never cake.")],
         [("Bake b", "Make b")],
     ),
+    "the code block below a new one changed": (
+        [("```sh/", "```sh/date/```//```sh/")],
+        [("timer 40", "timer 50")],
+    ),
     "another field was added": (
         [("loaf./---", "loaf./model: small/---")],
         [("bake/", "bake/id: 7/")],
