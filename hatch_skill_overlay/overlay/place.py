@@ -116,26 +116,25 @@ def _apply_sections(
     incoming = {part.section.text for part in parts}
     base = prepare_base(text, incoming)
     log.diagnostics += base.check_slots()
-    base = without_overridden_sections(base, parts, log)
-    by_file = _locate_parts(base, [*parts, *removals], earlier, others, log)
-
-    finished = {}
-    for name, placed in by_file.items():
-        file_base = prepare_base(others[name], incoming) if name else base
-        finished[name] = _apply_to_file(file_base, placed, line_end(others.get(name, text)), log)
-    return finished
+    bases = {name: prepare_base(other, incoming) for name, other in others.items()}
+    bases[""] = without_overridden_sections(base, parts, log)
+    return {
+        name: _apply_to_file(bases[name], placed, line_end(others.get(name, text)), log)
+        for name, placed in _locate_parts(bases, [*parts, *removals], earlier, log).items()
+    }
 
 
 def _locate_parts(
-    base: SlottedText, parts: list[Part], earlier: Earlier, others: Others, log: OverlayLog
+    bases: dict[str, SlottedText], parts: list[Part], earlier: Earlier, log: OverlayLog
 ) -> dict[str, list[_Placed]]:
     """Sort the parts by the file that their anchors lead into."""
     by_file: dict[str, list[_Placed]] = {"": []}
+    others = {name: base.text for name, base in bases.items() if name}
     sections = None
     for (overlay, anchor), run in groupby(parts, _overlay_and_anchor):
         found = Located(None)
         if anchor:
-            sections = sections or Sections(base.lines, base.outline, others)
+            sections = sections or Sections(bases[""].lines, bases[""].outline, others)
             found = locate_for(overlay, anchor, sections, earlier)
             log.diagnostics += [found.diagnostic] if found.diagnostic else []
         headings = found.namesakes or (found.heading,)

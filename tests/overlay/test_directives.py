@@ -282,3 +282,16 @@ def test_an_anchor_leads_only_into_one_file_that_the_skill_names(named, changed)
     base = Base.of(f"Read {named}.\n", dict.fromkeys(["a.md", "b.md"], "## Send\n\nTheirs.\n"))
     overlay = parse_overlay("<!-- remove: Send -->\n", PATHS["ours"][0], Path("SKILL.local.md"))
     assert list(compose(base, Layers(overlays=[overlay])).files) == changed
+
+
+def test_a_cut_in_another_file_takes_the_right_lines_below_text_that_was_built_in():
+    guide = "## Plan\n\nPlan it.\n\n## Send\n\nSend it.\n\n## Ship\n\nShip it.\n"
+    added = "<!-- after: Plan -->\n## Ask\n\nAsk us.\n"
+
+    def composed_guide(text, overlay_text):
+        overlay = parse_overlay(overlay_text, Layer.WORKSPACE, Path("SKILL.local.md"))
+        result = compose(Base.of("Read guide.md.\n", {"guide.md": text}), Layers([], [overlay]))
+        return result.files["guide.md"].data.decode()
+
+    built, both = composed_guide(guide, added), f"<!-- remove: Send -->\n{added}"
+    assert composed_guide(built, both) == composed_guide(guide, both)
