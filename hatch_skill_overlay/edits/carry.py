@@ -183,7 +183,8 @@ class Addition:
             if made := self._found_between_neighbours():
                 return made
         if rivals := self._competing_lines_near(spot):
-            return self._found_at([index for index in rivals if self._is_as_good(index, spot)])
+            # The first line may be too common to be a rival, as a fence is, so try the spot too.
+            return self._found_at([stop, *(i for i in rivals if self._is_as_good(i, spot))])
         is_last, was_last = stop == len(upstream), self.below == len(self.base)
         has_same_blanks = stop - start == old_blanks and is_last == was_last
         lines = self.with_blanks if has_same_blanks else self._with_new_blanks(start, stop)

@@ -339,7 +339,7 @@ def test_an_edit_has_its_place_when(file, mine, theirs):
 
 
 def test_without_a_path_json_is_known_by_its_start():
-    mine, theirs = [before('  "pot": {', '  "x": 1,')], [before('  "sun": true', '  "x": 2,')]
+    mine, theirs = ([('"sun": true', f'"sun": true,/  "{key}": 1')] for key in ("mine", "theirs"))
     texts = versions(SETTINGS, [], mine, theirs)
     assert merge_edit(*texts, "a.md", propose=True) is not None
     assert merge_edit(*texts, propose=True) is None
