@@ -169,23 +169,18 @@ def _with_line_numbers(text: str) -> SlottedText:
 
 
 def _fill_placeholders(base: SlottedText) -> SlottedText:
-    """Replace each `<<USER_OVERLAY>>` with the slot comment, on a line of its own."""
-    found: dict[int, list[re.Match[str]]] = {}
-    for index, match in find_in_prose(comments.PLACEHOLDER, base.lines, base.kinds):
-        found.setdefault(index, []).append(match)
+    """Replace the first `<<USER_OVERLAY>>` of each line with the slot comment, on its own line."""
+    found = list(find_in_prose(comments.PLACEHOLDER, base.lines, base.kinds))
     if not found:
         return base
     lines, numbers, end = list(base.lines), list(base.numbers), line_end(base.text)
-    for index, placeholders in reversed(found.items()):
-        line, pieces, done = lines[index], [], 0
-        for match in placeholders:
-            before = line[done : match.start()].strip() if done else line[: match.start()].rstrip()
-            pieces += [before + end, comments.SLOT + end] if before else [comments.SLOT + end]
-            done = match.end()
-        if line[done:].strip():
-            pieces.append(line[done:].lstrip())
+    for index, match in dict(reversed(found)).items():
+        before, after = lines[index][: match.start()].rstrip(), lines[index][match.end() :]
+        pieces = [before + end] if before else []
+        if after.strip():
+            pieces += [comments.SLOT + end, after.lstrip()]
         else:
-            pieces[-1] = comments.SLOT + line[done:].lstrip(" \t")
+            pieces.append(comments.SLOT + after.lstrip(" \t"))
         lines[index : index + 1] = pieces
         numbers[index : index + 1] = [numbers[index]] * len(pieces)
     return SlottedText(lines, numbers)
@@ -200,11 +195,12 @@ def _without_built_in(
     gone: set[int] = set()
     for block in (*base.blocks(Layer.PERSONAL), *base.blocks(layer)):
         gone.update(block)
+    # Texts without a heading run together in a block, so a whole block is compared by its lines.
+    repeated = {line.strip() for text in incoming for line in text.split("\n")} | {""}
     for block in base.blocks(Layer.WORKSPACE):
-        sections = _parse_block_sections(base, block)
-        if all(section.text in incoming for section in sections):
+        if all(base.lines[index].strip() in repeated for index in block[1:-1]):
             gone.update(block)
-        for section in sections:
+        for section in _parse_block_sections(base, block):
             if section.text in incoming and section.has_own_text:
                 gone.update(block.start + number for number, _ in section.lines)
     around = base.overlay_section()

@@ -151,6 +151,11 @@ class TestABaseThatWasBuilt:
         text = merge(built, None, "## A\none\n").text
         assert (text.count("one"), text.count("two")) == (1, 1)
 
+    def test_texts_without_a_heading_that_share_a_place_never_show_twice(self):
+        overlay = "<!-- before: Steps -->\none\n\n<!-- before: Steps -->\ntwo\n"
+        built = merge(self.base, None, overlay).text
+        assert merge(built, None, overlay).text == built
+
 
 LINES = [
     "",

@@ -7,6 +7,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from hatch_skill_overlay.document.comments import SLOT, end
+from hatch_skill_overlay.document.validate import check_leftovers
 from hatch_skill_overlay.overlay.layers import Layer
 from hatch_skill_overlay.overlay.parse import parse_overlay
 from hatch_skill_overlay.overlay.place import apply_overlays
@@ -39,9 +40,10 @@ def test_personal_text_goes_in_whole_and_comes_out_whole(body, overlay):
     assert (shared.count("WORD"), shared.count("TEXT")) == (0, body.count("TEXT"))
 
 
-def test_text_around_several_placeholders_in_a_line_stays_in_order():
-    text = merge(" a <<USER_OVERLAY>> b {{USER_OVERLAY}}<<USER_OVERLAY>> c\n", "").text
-    assert text.endswith(f"\n a\n{SLOT}\nb\n{SLOT}\n{SLOT}\nc\n")
+def test_a_second_placeholder_in_a_line_is_reported_and_no_text_is_lost():
+    merged = merge(" a <<USER_OVERLAY>> b <<USER_OVERLAY>> c\n", "")
+    assert merged.text.endswith(f"\n a\n{SLOT}\nb <<USER_OVERLAY>> c\n")
+    assert [each.id for each in check_leftovers(merged.lines)] == ["placeholder.leftover"]
 
 
 @pytest.mark.parametrize("piece", ["> ", "1. ", "\\", "_"])
