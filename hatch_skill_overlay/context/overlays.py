@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from itertools import chain, product, takewhile
 from pathlib import Path
 from typing import NamedTuple
@@ -189,7 +189,7 @@ class OverlayFinder:
 
         trusted, notes = [], []
         for folder in folders:
-            paths = _overlay_paths([folder / name for name in PROJECT_FOLDERS], [*names, FOR_ALL])
+            paths = _overlay_paths(_folders_in(folder, PROJECT_FOLDERS), [*names, FOR_ALL])
             if is_trusted(folder, self.home):
                 trusted.append(folder)
             elif any(map(is_overlay_at, paths)):
@@ -212,7 +212,7 @@ class OverlayFinder:
             return [_Candidate(path, None) for path in paths]
         found: dict[Path, _Candidate] = {}
         for level, workspace in enumerate([*(self.workspaces or [None]), *above]):
-            folders = [workspace / name for name in self.folder_names] if workspace else []
+            folders = _folders_in(workspace, self.folder_names) if workspace else ()
             own = list(_overlay_paths(list(filter(keep, folders)), names))
             if beside and level == 0 and not self.is_personal(beside / OVERLAY_FILE):
                 own.append(beside / OVERLAY_FILE)
@@ -309,6 +309,11 @@ def overlays_in(folders: Iterable[Path]) -> list[Path]:
 def _overlay_of(path: Path) -> Path:
     """Return the `SKILL.local` folder that holds the file, or else the file itself."""
     return next((each for each in path.parents if each.name == FILES_FOLDER), path)
+
+
+@lru_cache  # The same paths are needed for every skill, and are slow to build.
+def _folders_in(workspace: Path, names: tuple[str, ...]) -> Sequence[Path]:
+    return [workspace / name for name in names]
 
 
 def _overlay_paths(folders: Sequence[Path], names: Sequence[str]) -> Iterator[Path]:
