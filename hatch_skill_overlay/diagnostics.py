@@ -128,13 +128,8 @@ def warning(
     return Diagnostic(id, "warning", message, path, line, hint)
 
 
-def note(
-    id: str,  # noqa: A002
-    message: str,
-    path: Path | None = None,
-    hint: str | None = None,
-) -> Diagnostic:
-    return Diagnostic(id, "note", message, path, None, hint)
+def note(id_: str, message: str, path: Path | None = None, hint: str | None = None) -> Diagnostic:
+    return Diagnostic(id_, "note", message, path, None, hint)
 
 
 def os_error(problem: OSError, action: str, path: Path | None = None) -> Diagnostic:
@@ -281,9 +276,7 @@ template.failed template.foreign template.included-code template.limit template.
   template.undefined
 text.command text.invisible text.missing-file text.past-cut text.unlisted
 update.available update.held update.no-previous update.widens
-upload.fitted
-upload.rejected
-upload.unguarded
+upload.fitted upload.rejected upload.unguarded
 workspace.trusted
 wrap.input wrap.intent wrap.lapsed wrap.limits-dropped wrap.narrowed wrap.outdated wrap.unbounded
   wrap.ungranted wrap.unpinned wrap.unverified wrap.widened

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import Enum, IntEnum, auto
 from functools import cached_property
+from itertools import takewhile
 from pathlib import Path
 from types import MappingProxyType
 from typing import NamedTuple
@@ -101,19 +102,14 @@ def _skills_subfolders(*folders: str) -> tuple[str, ...]:
     return tuple(f"{folder}/skills" for folder in folders)
 
 
-def _simple_agent(
-    host: str, title: str, project: str, personal: str, own_folder: str = ""
-) -> Agent:
-    """Return an agent of which only one project folder and one personal folder are known."""
+def _simple_agent(host: str, title: str, project: str, personal: str, own: str = "") -> Agent:
+    """Return an agent of which only the folders are known. Spaces separate several folders.
+
+    The agent's settings lie in its first personal folder, unless `own` names another.
+    """
     moves = {"XDG_CONFIG_HOME": ".config"} if personal.startswith(".config/") else {}
-    return Agent(
-        host,
-        title,
-        own_folder or personal,
-        _skills_subfolders(project),
-        _skills_subfolders(personal),
-        moves,
-    )
+    in_project, in_home = (_skills_subfolders(*each.split()) for each in (project, personal))
+    return Agent(host, title, own or personal.split()[0], in_project, in_home, moves)
 
 
 AGENTS = (
@@ -231,29 +227,11 @@ AGENTS = (
     _simple_agent("codebuddy", "CodeBuddy", ".codebuddy", ".codebuddy"),
     _simple_agent("cline", "Cline", ".agents", ".agents", ".cline"),
     _simple_agent("zed", "Zed", ".agents", ".agents", ".config/zed"),
-    Agent(
-        "pi",
-        "Pi",
-        ".pi",
-        _skills_subfolders(".agents", ".pi"),
-        _skills_subfolders(".agents", ".pi/agent"),
-    ),
+    _simple_agent("pi", "Pi", ".agents .pi", ".agents .pi/agent", ".pi"),
     _simple_agent("amp", "Amp", ".agents", ".config/agents", ".config/amp"),
     _simple_agent("antigravity", "Antigravity", ".agents", ".gemini/antigravity"),
-    Agent(
-        "droid",
-        "Droid",
-        ".factory",
-        _skills_subfolders(".agents", ".factory"),
-        _skills_subfolders(".factory"),
-    ),
-    Agent(
-        "kilo",
-        "Kilo",
-        ".kilo",
-        _skills_subfolders(".agents", ".kilo", ".kilocode"),
-        _skills_subfolders(".kilo", ".kilocode"),
-    ),
+    _simple_agent("droid", "Droid", ".agents .factory", ".factory"),
+    _simple_agent("kilo", "Kilo", ".agents .kilo .kilocode", ".kilo .kilocode"),
     _simple_agent("windsurf", "Windsurf", ".windsurf", ".codeium/windsurf"),
     _simple_agent("goose", "Goose", ".goose", ".config/goose"),
     _simple_agent("kiro", "Kiro", ".kiro", ".kiro"),
@@ -359,7 +337,7 @@ class Home:
 
     def _moved_path(self, agent: Agent, name: str) -> Path | None:
         """Return where an environment variable has moved this path of the agent, or `None`."""
-        for variable, folder in reversed(list(agent.moves.items())):
+        for variable, folder in reversed(tuple(agent.moves.items())):
             if variable in self.moved and Path(name).is_relative_to(folder):
                 return self.moved[variable] / Path(name).relative_to(folder)
         return None
@@ -367,12 +345,6 @@ class Home:
 
 def workspace_folders(root: Path, home: Home) -> tuple[Path, ...]:
     """Return the root and its parents up to the git root, but never the home folder."""
-    top = git_root(root) or root
-    folders: list[Path] = []
-    for folder in (root, *root.parents):
-        if real_path(folder) == real_path(home.path):
-            break
-        folders.append(folder)
-        if folder == top:
-            break
-    return tuple(folders)
+    top, real_home = git_root(root) or root, real_path(home.path)
+    folders = (each for each in (root, *root.parents) if each.is_relative_to(top))
+    return tuple(takewhile(lambda folder: real_path(folder) != real_home, folders))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from pathlib import Path
@@ -24,13 +24,16 @@ from hatch_skill_overlay.document.frontmatter import NO_BREAK_SPACE_HINT
 from hatch_skill_overlay.document.hosts import HostSettings
 from hatch_skill_overlay.document.names import RESERVED_VARIABLES
 from hatch_skill_overlay.document.text import (
+    DEEP_OR_LONG_TOML,
     SETTINGS_DEPTH,
     ValueLimitError,
+    line_at,
     parse_toml,
     read_text,
     require_within_limits,
     split_lines,
     to_lf,
+    value_at,
 )
 from hatch_skill_overlay.overlay.layers import BOTH, LayerChoice, parse_layers
 
@@ -47,6 +50,7 @@ HATCH_HOOK_KEYS = frozenset(
     }
 )
 
+_LIMIT_HINT = "Simplify the value, or write it as text, in quotes."
 _Readers = Mapping[str, Callable[[object], Any]]
 """For each key, a function that parses its value, or raises `ValueError` with a hint."""
 
@@ -116,6 +120,10 @@ class Table:
         setter = re.compile(rf"""(?:^|[\s{{,."']){re.escape(key)}["']?\s*[=.\]:]""")
         return next((i + 1 for i in range(start, len(lines)) if setter.search(lines[i])), None)
 
+    def error_at(self, key: str, message: str, hint: str) -> Diagnostic:
+        """Return an error that points at the line that sets the key."""
+        return error("settings.invalid", message, self.path, self.line_of(key), hint)
+
 
 def read_toml(path: Path, text: str | None = None) -> dict[str, Any]:
     """Parse the TOML file, or `text` in its place. Raise with the line of any fault."""
@@ -123,32 +131,26 @@ def read_toml(path: Path, text: str | None = None) -> dict[str, Any]:
     try:
         return parse_toml(text)
     except ValueLimitError as problem:
-        raise _limit_error(problem, Table({}, path)) from None
+        found = re.search(DEEP_OR_LONG_TOML, text)
+        message, line, hint = str(problem), found and line_at(text, found.start()), _LIMIT_HINT
     except ValueError as problem:
         reason, _, place = str(problem).partition(" (at ")
-        number = re.search(r"line (\d+)", place)
+        message, number = f"this is not valid TOML: {reason}", re.search(r"line (\d+)", place)
         line = int(number[1]) if number else len(split_lines(text))
         hint = 'Write each setting as key = "value", with straight quotes.'
         if "\xa0" in "".join(split_lines(text)[line - 1 : line]):
             hint = NO_BREAK_SPACE_HINT
-        raise SkillOverlayError(
-            error("settings.invalid", f"this is not valid TOML: {reason}", path, line, hint)
-        ) from None
+    raise SkillOverlayError(error("settings.invalid", message, path, line, hint))
 
 
 def table_at(document: Mapping[str, Any], label: str, path: Path) -> Table | None:
     """Return the table with this dotted name, or `None` if the document lacks it."""
-    value: object = document
-    for key in filter(None, label.split(".")):
-        if not isinstance(value, Mapping) or key not in value:
-            return None
-        value = value[key]
+    keys = label.split(".")
+    if (value := value_at(document, *keys)) is None:
+        return None
     if not isinstance(value, Mapping):
         hint = f"Write [{label}] on a line of its own, with its keys below."
-        line = Table({}, path).line_of(label.rpartition(".")[2])
-        raise SkillOverlayError(
-            error("settings.invalid", f"{label} is not a table", path, line, hint)
-        )
+        raise SkillOverlayError(Table({}, path).error_at(keys[-1], f"{label} is not a table", hint))
     return Table(value, path, label)
 
 
@@ -163,8 +165,7 @@ def own_tables(root: Path, pyproject: Mapping[str, Any]) -> Iterator[Table]:
     tools = table_at(pyproject, "tool", root / PYPROJECT)
     if tools and not own and (key := closest("skill-overlay", tools.values, cutoff=0.8)):
         message, hint = f"nothing reads [tool.{key}]", f"Did you mean [{OWN_TABLE}]?"
-        found = error("settings.invalid", message, root / PYPROJECT, tools.line_of(key), hint)
-        raise SkillOverlayError(found)
+        raise SkillOverlayError(tools.error_at(key, message, hint))
     path = root / SETTINGS_FILE
     if reader.is_file(path):
         if own and own.values:
@@ -199,11 +200,14 @@ def merge_tables(tables: Iterable[Table]) -> Settings:
         try:
             require_within_limits(table.values)
         except ValueLimitError as problem:
-            raise _limit_error(problem, table) from None
+            found = error("settings.invalid", str(problem), table.path, hint=_LIMIT_HINT)
+            raise SkillOverlayError(found) from None
         own = read_values(table, _READERS, problems)
         own_variables = own.pop("variables", {})
         # A table's hosts outrank its own variables, but not those of a later table.
-        hosts = {host: _without_variables(fit, own_variables) for host, fit in hosts.items()}
+        for host, fit in hosts.items():
+            kept = {name: v for name, v in fit.variables.items() if name not in own_variables}
+            hosts[host] = replace(fit, variables=kept)
         for host, written in own.pop("hosts", {}).items():
             hosts[host] = _read_host_settings(Table(written, table.path, f"hosts.{host}"), problems)
         variables |= own_variables
@@ -214,9 +218,8 @@ def merge_tables(tables: Iterable[Table]) -> Settings:
             variables = _with_assignment(variables, name, text)
             for host, fit in hosts.items():
                 if variable in fit.variables:
-                    hosts[host] = replace(
-                        fit, variables=_with_assignment(fit.variables, name, text)
-                    )
+                    changed = _with_assignment(fit.variables, name, text)
+                    hosts[host] = replace(fit, variables=changed)
     if problems:
         raise SkillOverlayError(*unique(problems))
     return Settings(**values, variables=variables, hosts=hosts, assigned=tuple(assigned))
@@ -246,37 +249,23 @@ def read_values(table: Table, readers: _Readers, problems: list[Diagnostic]) -> 
     for key, written in table.values.items():
         name = f"{table.label}.{key}" if table.label else key
         if key not in readers:
-            message, line = f"'{name}' is not a setting", table.line_of(key)
             hint = f"{did_you_mean(str(key), readers)}The settings are: {', '.join(readers)}."
-            problems.append(error("settings.invalid", message, table.path, line, hint))
+            problems.append(table.error_at(key, f"'{name}' is not a setting", hint))
             continue
         try:
             values[key.replace("-", "_")] = readers[key](written)
         except ValueError as problem:
-            message, line = f"'{name}' cannot be {written!r}", table.line_of(key)
-            problems.append(error("settings.invalid", message, table.path, line, str(problem)))
+            problems.append(table.error_at(key, f"'{name}' cannot be {written!r}", str(problem)))
     return values
 
 
 def _read_host_settings(table: Table, problems: list[Diagnostic]) -> HostSettings:
     """Return one host's settings, and add an error for each fault in them."""
     if "drop-keys" in table.values and "keep-keys" in table.values:
-        message, line = f"'{table.label}' both drops and keeps keys", table.line_of("keep-keys")
+        message = f"'{table.label}' both drops and keeps keys"
         hint = "Give either 'drop-keys' or 'keep-keys'."
-        problems.append(error("settings.invalid", message, table.path, line, hint))
+        problems.append(table.error_at("keep-keys", message, hint))
     return HostSettings(**read_values(table, _HOST_READERS, problems))
-
-
-def _without_variables(fit: HostSettings, names: Collection[str]) -> HostSettings:
-    kept = {name: value for name, value in fit.variables.items() if name not in names}
-    return replace(fit, variables=kept)
-
-
-def _limit_error(problem: ValueLimitError, table: Table) -> SkillOverlayError:
-    """Return the error for a setting that is nested too deep or has too long a number."""
-    line = problem.line or (table.line_of(problem.key) if problem.key else None)
-    hint = "Simplify the value, or write it as text, in quotes."
-    return SkillOverlayError(error("settings.invalid", str(problem), table.path, line, hint))
 
 
 def _with_assignment(table: object, name: str, text: str) -> dict[str, object]:

@@ -128,10 +128,8 @@ class FileSelection(NamedTuple):
 
     def includes_explicitly(self, path: Path, is_folder: bool) -> bool:
         """Return whether a `!` pattern names this path itself, and not only a folder around it."""
-        if (
-            not self.exclude
-            or match_patterns(self.exclude, path, self.root, is_folder) is not False
-        ):
+        match = match_patterns(self.exclude, path, self.root, is_folder) if self.exclude else None
+        if match is not False:
             return False
         is_parent_included = match_patterns(self.exclude, path.parent, self.root, True) is False
         is_named = any(pattern.rstrip("/").endswith(path.name) for pattern in self.exclude)

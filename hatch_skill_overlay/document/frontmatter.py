@@ -10,6 +10,7 @@ import json
 import re
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from enum import Flag, auto
 from itertools import accumulate, takewhile
@@ -135,7 +136,15 @@ def parse_frontmatter(lines: Sequence[str]) -> Frontmatter:
         return _read_simple_lines(block, problem.diagnostic(None, first_line=2))
     except YAML_ERRORS as problem:
         found = _explain_yaml_error(problem, block)
-        return _parse_repaired(block, found) or _read_simple_lines(block, found)
+
+    # Tolerant agents repair some invalid YAML, so read the frontmatter as they do.
+    mended, kinds = _repair(block)
+    with suppress(*YAML_ERRORS):
+        if kinds and (read := _parse_frontmatter_yaml(mended)).readable:
+            read = replace(read, readable=False, is_repaired=True)
+            flaws = {found: kinds, **read.flaws}
+            return replace(read, diagnostics=(found, *read.diagnostics), flaws=flaws)
+    return _read_simple_lines(block, found)
 
 
 def frontmatter_texts(text: str, *keys: str) -> list[str]:
@@ -254,21 +263,6 @@ def _repair(block: Sequence[str]) -> tuple[list[str], Flaw]:
             line = f"{match[1]}: {quote(match[2])}\n"
         mended.append(line)
     return mended, kinds
-
-
-def _parse_repaired(block: Sequence[str], found: Diagnostic) -> Frontmatter | None:
-    """Parse invalid YAML as tolerant agents do, or return `None` if they cannot."""
-    from hatch_skill_overlay.document.yaml_loader import YAML_ERRORS
-
-    mended, kinds = _repair(block)
-    try:
-        read = _parse_frontmatter_yaml(mended)
-    except YAML_ERRORS:
-        return None
-    if not (kinds and read.readable):
-        return None
-    diagnostics, flaws = (found, *read.diagnostics), {found: kinds, **read.flaws}
-    return replace(read, diagnostics=diagnostics, flaws=flaws, readable=False, is_repaired=True)
 
 
 def _find_key_lines(

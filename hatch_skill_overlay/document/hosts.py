@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,7 +17,7 @@ _KEY = re.compile(r"""["']?([^\s#"'-][^"':\n]*?)["']?[ \t]*:""")
 _NEVER_REPLACED = (
     rf"{comments.PREFIX}:begin(?s:.*?){comments.PREFIX}:end[^\n]*",
     rf"{comments.PREFIX}[^\n]*",
-    r"(?:<<|\{\{) *USER_OVERLAY *(?:>>|\}\})",
+    comments.PLACEHOLDER.pattern,
 )
 """Patterns for overlays that were built in, for our comments and for the placeholder."""
 
@@ -89,9 +89,7 @@ def can_drop_keys_safely(text: str, fit: HostSettings) -> bool:
     """Return whether deleting the lines of the dropped keys removes those keys and nothing else."""
     if not fit.has_keys:
         return True
-    without = fit_text(
-        text, HostSettings(drop_keys=fit.drop_keys, keep_keys=fit.keep_keys), is_skill=True
-    )
+    without = fit_text(text, replace(fit, replace={}), is_skill=True)
     before, after = (
         {k: str(v).strip() for k, v in parse_frontmatter(split_lines(each)).values.items()}
         for each in (text, without.text if without else text)

@@ -27,6 +27,8 @@ _TOO_DEEP = f"this is nested more than {SETTINGS_DEPTH} deep"
 _TOO_LONG = f"this has a number of over {DIGITS:,} digits"
 _KEY_PART = r"""(?:[\w-]+|"[^"\n]*"|'[^'\n]*')[ \t]*\.[ \t]*"""
 _DEEP_KEY = rf"(?m)(?:^|[\[{{,])[ \t]*(?:{_KEY_PART}){{{SETTINGS_DEPTH}}}"
+DEEP_OR_LONG_TOML = _DEEP_KEY + r"|(?:[\[{][^\[\]{}]*){32}|\w{640}"
+"""A pattern that finds the place of a `ValueLimitError`, since TOML parsers keep no positions."""
 
 
 def read_text(path: Path) -> str:
@@ -207,47 +209,32 @@ def text_under(document: object, *keys: str) -> str:
 class ValueLimitError(ValueError):
     """A value is nested too deep, or has a number that is too long for Python to print."""
 
-    def __init__(self, reason: str, key: str | None = None, line: int | None = None) -> None:
-        super().__init__(reason)
-        self.key, self.line = key, line
-
 
 def parse_toml(text: str) -> dict[str, Any]:
     """Parse TOML. Raise `ValueError` if it is invalid or passes a limit."""
     import tomllib
 
     # The parser's time and memory grow with the square of a key's parts.
-    if text.count(".") > 1000 and (line := _first_line_matching(_DEEP_KEY, text)):
-        raise ValueLimitError(_TOO_DEEP, line=line)
+    if text.count(".") > 1000 and re.search(_DEEP_KEY, text):
+        raise ValueLimitError(_TOO_DEEP)
     try:
         document = tomllib.loads(text)
     except tomllib.TOMLDecodeError:
         raise
     except RecursionError:
-        raise ValueLimitError(
-            _TOO_DEEP, line=_first_line_matching(r"(?:[\[{][^\[\]{}]*){32}", text)
-        ) from None
+        raise ValueLimitError(_TOO_DEEP) from None
     except ValueError:
-        raise ValueLimitError(_TOO_LONG, line=_first_line_matching(r"[\d_]{640}", text)) from None
+        raise ValueLimitError(_TOO_LONG) from None
     require_within_limits(document)
     return document
 
 
-def require_within_limits(value: object, key: str | None = None, depth: int = 0) -> None:
+def require_within_limits(value: object, depth: int = 0) -> None:
     """Raise if the value is nested too deep, or holds a number that is too long."""
     if depth > SETTINGS_DEPTH:
-        raise ValueLimitError(_TOO_DEEP, key)
+        raise ValueLimitError(_TOO_DEEP)
     if isinstance(value, int) and abs(value) >= 10**DIGITS:
-        raise ValueLimitError(_TOO_LONG, key)
-    if isinstance(value, Mapping):
-        for name, item in value.items():
-            require_within_limits(name, key, depth + 1)
-            require_within_limits(item, str(name), depth + 1)
-    elif isinstance(value, list):
-        for item in value:
-            require_within_limits(item, key, depth + 1)
-
-
-def _first_line_matching(pattern: str, text: str) -> int | None:
-    found = re.search(pattern, text)
-    return line_at(text, found.start()) if found else None
+        raise ValueLimitError(_TOO_LONG)
+    if isinstance(value, Mapping | list):
+        for item in (*value, *value.values()) if isinstance(value, Mapping) else value:
+            require_within_limits(item, depth + 1)

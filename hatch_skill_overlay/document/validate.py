@@ -27,22 +27,10 @@ MAX_DESCRIPTION = 1024
 _MAX_COMPATIBILITY = 500
 _ADVISED_LINES = 500
 
-_CONFLICT = re.compile(r"(<{7}|>{7})(?: |\r|\n|$)")
+_CONFLICT = re.compile(r"^(<{7}|>{7})(?: |\r|$)", re.MULTILINE)
 _TEMPLATE_SYNTAX = re.compile(
     r"(?<![$={])\{\{ *(?!USER_OVERLAY)[A-Za-z_][\w.]*(?:(?:\(| *\|)[^{}\n]*| *)\}\}"
     r"|\{%[-+]? *[a-z][^{}\n]*%\}"
-)
-_MEANINGFUL_KEYS = (
-    "name",
-    "description",
-    "license",
-    "compatibility",
-    "metadata",
-    "allowed-tools",
-    "disallowed-tools",
-    "argument-hint",
-    "user-invocable",
-    "disable-model-invocation",
 )
 _TYPED_KEYS = (
     ("argument-hint", str, "text", Flaw.HINT_NOT_TEXT, "Put it in double quotes."),
@@ -52,6 +40,8 @@ _TYPED_KEYS = (
 UPLOAD = "upload"
 """The host for zips that go to claude.ai or the Skills API. It gets only the `UPLOAD_KEYS`."""
 UPLOAD_KEYS = ("name", "description", "license", "allowed-tools", "compatibility", "metadata")
+_AGENT_KEYS = ("disallowed-tools", "argument-hint", "user-invocable", "disable-model-invocation")
+_MEANINGFUL_KEYS = (*UPLOAD_KEYS, *_AGENT_KEYS)
 _RESERVED_WORDS = ("claude", "anthropic")
 _MOST_UPLOAD_BYTES = 30_000_000
 _MOST_UPLOAD_FILES = 200
@@ -74,11 +64,6 @@ _HARMLESS_RUN = (
 _SAMPLE_FOLDER = re.compile(
     r"(?:^|/)(?:assets|examples?|expected\w*|fixtures|samples?|templates?|tests?)/"
 )
-_CONFLICT_MARKERS = (
-    re.compile(r"^<{7}(?!<)", re.MULTILINE),
-    re.compile(r"^>{7}(?!>)", re.MULTILINE),
-)
-
 _ARGUMENT = re.compile(r"(?<!\\)\$\d")
 _COMMAND = re.compile(r"(?<!\S)!`|```!")
 
@@ -175,7 +160,7 @@ def is_sample(name: str) -> bool:
 def check_side_file(name: str, text: str) -> Iterator[Diagnostic]:
     """Report conflict markers and invisible characters in a file other than `SKILL.md`."""
     yield from check_invisible(text)
-    if "<<<<<<<" in text and all(marker.search(text) for marker in _CONFLICT_MARKERS):
+    if "<<<<<<<" in text and {*_CONFLICT.findall(text)} == {"<<<<<<<", ">>>>>>>"}:
         lines = split_lines(text)
         kinds = outline(lines).kinds if is_markdown(name) else [LineKind.TEXT] * len(lines)
         for found in _check_conflict_markers(lines, kinds):

@@ -181,9 +181,7 @@ class _UnitReader:
             for row in rows:
                 self._add_unit(row, header)
         else:
-            stop = self._block_end(
-                index, lambda i: text.continues(i) and not _is_rule_or_tag(text.line(i))
-            )
+            stop = self._block_end(index, self._continues_prose)
             self._read_prose(text.lines[index:stop])
         return stop
 
@@ -218,6 +216,10 @@ class _UnitReader:
         self.units.append(
             _Unit((*titles, *self._tags, *items, *self._lead_in, *table_header), text)
         )
+
+    def _continues_prose(self, index: int) -> bool:
+        line = self.text.lines[index]
+        return self.text.continues(index) and not (_RULE.fullmatch(line) or _TAG.fullmatch(line))
 
     def _block_end(self, index: int, goes_on: Callable[[int], bool]) -> int:
         return next((i for i in range(index + 1, self._stop) if not goes_on(i)), self._stop)
@@ -297,10 +299,6 @@ def _headings_above(sections: SectionRange) -> list[_Heading]:
             level = text.level(index)
             found.insert(0, (level, _bare_heading_title(text.lines[index])))
     return found
-
-
-def _is_rule_or_tag(line: str) -> bool:
-    return bool(_RULE.fullmatch(line) or _TAG.fullmatch(line))
 
 
 def _plain(text: str) -> str:

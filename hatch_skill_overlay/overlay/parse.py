@@ -41,6 +41,7 @@ if TYPE_CHECKING:
 
 _KEYS = ("set", "add", "variables", "skills")
 _KEY_LINE = rf"""["']?(?:{"|".join(_KEYS)})["']?\s*:\s*(?:[#\[{{].*|\S*)\s*"""
+"""A line that starts one of an overlay's keys, in any spelling, and is no prose."""
 
 
 class KeyChange(NamedTuple):
@@ -68,12 +69,7 @@ class Header(NamedTuple):
 NO_HEADER = Header()
 
 
-def opens_key(line: str) -> bool:
-    """Tell whether the line starts one of an overlay's keys, in any spelling, and is no prose."""
-    return bool(re.fullmatch(_KEY_LINE, line))
-
-
-def at_margin(block: Sequence[str]) -> list[str]:
+def _at_margin(block: Sequence[str]) -> list[str]:
     """Return frontmatter lines, dedented by the indent of their first key."""
     lines, margin = [], None
     for line in block:
@@ -85,7 +81,7 @@ def at_margin(block: Sequence[str]) -> list[str]:
     return lines
 
 
-def read_header(block: Sequence[str], first: int, path: Path) -> tuple[Header, list[Diagnostic]]:
+def _read_header(block: Sequence[str], first: int, path: Path) -> tuple[Header, list[Diagnostic]]:
     """Parse an overlay's frontmatter lines, of which the first has the line number `first`."""
     known = {index for key in _KEYS for entry in key_line_ranges(block, key) for index in entry}
     found = [
@@ -173,9 +169,8 @@ def _key_change(
     written = next(("".join(block[e.start : e.stop]) for e in key_line_ranges(block, key)), "")
     if not written and at.node:  # It stands in braces.
         written = f"{inline_yaml(key)}: {text[at.node.start_mark.index : at.node.end_mark.index]}\n"
-    is_faithful = (
-        written and entry_value(written) == value and "&" not in written.partition("\n")[0]
-    )
+    has_anchor = "&" in written.partition("\n")[0]
+    is_faithful = written and entry_value(written) == value and not has_anchor
     entry = written if is_faithful else f"{inline_yaml(key)}: {inline_yaml(typed)}\n"
     return KeyChange(is_addition, key, typed if is_addition else value, at.line, entry)
 
@@ -322,8 +317,7 @@ class Overlay:
         return replace(parsed, files=self.files, workspace=self.workspace, nearness=self.nearness)
 
     def without_variables(self) -> Overlay:
-        header = self.header._replace(variables={})
-        return replace(self, header=header) if self.header.variables else self
+        return replace(self, header=self.header._replace(variables={}))
 
 
 def fold(title: str) -> str:
@@ -415,9 +409,9 @@ def _read_frontmatter(lines: Sequence[str], path: Path) -> tuple[Header, list[Di
     first = next((index for index, line in enumerate(lines) if line.strip()), 0)
     size = body_start(lines[first:])
     block = lines[first + 1 : first + size - 1] if size else lines[first + 1 : first + 2]
-    is_ours = any(map(opens_key, at_margin(block)))
+    is_ours = any(re.fullmatch(_KEY_LINE, line) for line in _at_margin(block))
     if size and (is_ours or has_keys(block)):
-        return *read_header(at_margin(block), first + 2, path), first + size
+        return *_read_header(_at_margin(block), first + 2, path), first + size
     if is_ours and lines[first].rstrip() == "---":
         hint = "Add a line with '---' after its last key."
         found = error(

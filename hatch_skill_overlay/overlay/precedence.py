@@ -82,14 +82,12 @@ class OverlayLog:
 
 
 def weakest_first(overlays: Iterable[Overlay]) -> list[Overlay]:
-    """Return the overlays with the weakest first."""
     return sorted(overlays, key=lambda overlay: overlay.rank)
 
 
 def merged_variables(overlays: Iterable[Overlay]) -> dict[str, object]:
-    return {
-        k: v for overlay in weakest_first(overlays) for k, v in overlay.header.variables.items()
-    }
+    tables = (overlay.header.variables for overlay in weakest_first(overlays))
+    return {name: value for table in tables for name, value in table.items()}
 
 
 def files_of(overlays: Iterable[Overlay]) -> dict[str, tuple[Overlay, OverlayFile]]:
