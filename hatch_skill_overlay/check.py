@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import shlex
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -44,7 +44,7 @@ from hatch_skill_overlay.overlay.parse import parse_overlay
 from hatch_skill_overlay.pins.search import WRAPPERS_FOLDER, is_yaml, wrapper_files, yaml_files
 from hatch_skill_overlay.project.finder import find_skills, skill_at
 from hatch_skill_overlay.project.project import Audience, Project, find_root, load_project
-from hatch_skill_overlay.project.rendering import Rendering, render_project, require_skills
+from hatch_skill_overlay.project.rendering import render_project, require_skills
 from hatch_skill_overlay.project.skills import BuiltSkill, unloadable_warnings
 
 if TYPE_CHECKING:
@@ -81,8 +81,9 @@ def check_all(
         places = places_around(root or next(workspaces, fallback))
         is_yaml_file = is_yaml(path) and reader.is_file(path)
         if files := _files_that_agents_load(path, places):
-            project = load_project(places.project.root, overrides)
-            skill_reports.append(_check_installed(files, project))
+            skill_reports.append(
+                _check_installed(files, load_project(places.project.root, overrides))
+            )
         elif not is_yaml_file:
             by_root[root or fallback].append(path)
         if layers is None or layers:
@@ -99,10 +100,11 @@ def check_all(
     for root, own_paths in by_root.items():
         try:
             project = load_project(root, overrides)
-            report = _check_sources(project, own_paths, layers, not paths, borrowed, with_yaml)
+            skill_reports += _check_sources(
+                project, own_paths, layers, not paths, borrowed, with_yaml
+            )
         except SkillOverlayError as problem:
-            report = Report(diagnostics=problem.diagnostics)
-        skill_reports.append(report)
+            skill_reports.append(Report(diagnostics=problem.diagnostics))
 
     found = [each for report in skill_reports for each in report.diagnostics]
     reported = {(each.id, each.path, each.line) for each in found}
@@ -156,32 +158,39 @@ def _check_sources(
     is_default_path: bool,
     borrowed: Sequence[Path],
     may_be_empty: Sequence[Path],
-) -> Report:
+) -> Iterator[Report]:
     """Check the skills and overlays at these paths of one project.
+
+    The project's own skills are checked together, as a build has them. Any others are checked with
+    those of the same path or agent's folder, so two agents may each have a copy of one skill.
 
     Skills in a `borrowed` folder are not the user's to mend, so they count only if they are named
     or get built. A path in `may_be_empty` holds something else to check, and needs no skill.
     """
-    sources: dict[Path, SkillSource] = {}
+    own = set(project.skills)
+    sources: dict[Path, tuple[Path | None, SkillSource]] = {}
     found: list[Diagnostic] = []
     for path in paths:
         overlays = _overlays_at(path, project)
         found += (each for overlay in overlays for each in _check_overlay(overlay, project))
         unnamed = [folder for folder in borrowed if not path.is_relative_to(folder)]
         try:
-            for source in _skills_at(path, project, bool(overlays) or path in may_be_empty):
-                is_built = project.root not in project.sources and source in project.skills
+            for place, source in _skills_at(path, project, bool(overlays) or path in may_be_empty):
+                is_built = project.root not in project.sources and source in own
                 if is_built or not any(map(source.file.is_relative_to, unnamed)):
-                    sources[real_path(source.file)] = source
+                    sources[real_path(source.file)] = None if source in own else place, source
         except SkillOverlayError as problem:
             found += problem.diagnostics
+    sets: dict[Path | None, list[SkillSource]] = {None: []}
+    for key, source in sources.values():
+        sets.setdefault(key, []).append(source)
     # No build publishes an installed skill, so it may be a link to anywhere.
-    built = {source for source in project.skills if not project.lookup.is_personal(source.file)}
-    project = replace(project, links_may_leave=built.isdisjoint(sources.values()))
-    rendering = render_project(project, Audience.YOU, layers=layers, sources=[*sources.values()])
-    found += rendering.upload_warnings() if rendering.host == UPLOAD else ()
-    found += project.remarks if project.root in paths and project.skills else ()
-    return _report(rendering, found, has_build=is_default_path or bool(project.settings_files))
+    is_installed = all(project.lookup.is_personal(source.file) for source in sets[None])
+    project = replace(project, links_may_leave=is_installed)
+    built = own if is_default_path or project.settings_files else set()
+    yield from (_check_skills(each, project, layers, built) for each in sets.values())
+    found += project.remarks if project.root in paths and own else ()
+    yield Report(diagnostics=project.settings.without_ignored(found))
 
 
 def _check_installed(files: Sequence[Path], project: Project) -> Report:
@@ -189,26 +198,28 @@ def _check_installed(files: Sequence[Path], project: Project) -> Report:
     settings = replace(project.settings, copy=EVERY_TEMPLATE)
     project = replace(project, settings=settings, links_may_leave=True)
     sources = list({real_path(file): skill_at(file, project.selection) for file in files}.values())
-    rendering = render_project(project, Audience.YOU, layers=frozenset(), sources=sources)
-    return _report(rendering, [], has_build=False)
+    return _check_skills(sources, project, layers=frozenset(), built=())
 
 
-def _report(rendering: Rendering, more: list[Diagnostic], has_build: bool) -> Report:
-    """Return the rendering's report. What a build would mend is an error where no build runs."""
-    project = rendering.project
-    built = set(project.skills) if has_build else set()
+def _check_skills(
+    sources: Sequence[SkillSource],
+    project: Project,
+    layers: LayerChoice | None,
+    built: Collection[SkillSource],
+) -> Report:
+    """Check skills that lie together. What a build would mend is an error, unless it is `built`."""
+    rendering = render_project(project, Audience.YOU, layers=layers, sources=sources)
     unloadable: set[Diagnostic] = set()
-    leftovers: list[Diagnostic] = []
+    more = list(rendering.upload_warnings()) if rendering.host == UPLOAD else []
     for source in (skill.source for skill in rendering.skills):
         if source not in built or project.lookup.is_personal(source.file):
             unloadable.update(unloadable_warnings(source.file, rendering.host))
         if source.is_template:
-            leftovers += _check_finished_file(source.folder / SKILL_FILE)
+            more += _check_finished_file(source.folder / SKILL_FILE)
         elif source not in built:
-            leftovers += _check_finished_file(source.file)
+            more += _check_finished_file(source.file)
     found = [replace(d, severity="error") if d in unloadable else d for d in rendering.diagnostics]
-    found += project.settings.without_ignored([*leftovers, *more])
-    return Report(rendering.skills, diagnostics=tuple(found))
+    return Report(rendering.skills, diagnostics=(*found, *project.settings.without_ignored(more)))
 
 
 def _check_finished_file(path: Path) -> list[Diagnostic]:
@@ -220,31 +231,31 @@ def _check_finished_file(path: Path) -> list[Diagnostic]:
     return [replace(each, path=path) for each in check_leftovers(lines) if each.is_error]
 
 
-def _skills_at(path: Path, project: Project, may_be_empty: bool) -> Sequence[SkillSource]:
+def _skills_at(path: Path, project: Project, may_be_empty: bool) -> list[tuple[Path, SkillSource]]:
+    """Return each skill at the path, with the path or the agent's folder in which it was found."""
     if not reader.lexists(path):
         message = "there is no such path"
         hint = "Name a project, a folder of skills, a skill or an overlay."
         raise SkillOverlayError(error("file.inaccessible", message, path, hint=hint))
-    if not reader.is_dir(path):
-        return _skills_using(path, project)
-    if path == project.root and project.skills:
-        return [_with_own_folder_if_lone(source, project) for source in project.skills]
+    if not reader.is_dir(path) or (path == project.root and project.skills):
+        return [(path, source) for source in _skills_using(path, project)]
     folders = [path / name for name in PROJECT_FOLDERS] if path == project.root else [path]
     known = {source.file: source for source in (*project.found.nested, *project.skills)}
     found = [
-        known.get(source.file, source)
-        for folder in folders  # One by one, since the copies for two agents are no namesakes.
+        (folder, known.get(source.file, source))
+        for folder in folders
         for source in find_skills([folder], project.selection).skills
         if source.folder == path or source not in project.found.nested
     ]
     if found or may_be_empty:
         return found
-    return require_skills(replace(project, settings=replace(project.settings, source=(str(path),))))
+    settings = replace(project.settings, source=(str(path),))
+    return [(path, source) for source in require_skills(replace(project, settings=settings))]
 
 
 def _skills_using(file: Path, project: Project) -> Sequence[SkillSource]:
-    """Return the skills to check for a skill's file, an overlay, a partial or the settings."""
-    if own := [source for source in project.skills if source.file == file]:
+    """Return the skills to check for the root, a skill's file, an overlay or any other file."""
+    if own := [source for source in project.skills if file in (project.root, source.file)]:
         return [_with_own_folder_if_lone(source, project) for source in own]
     if is_skill_file(file.name):
         return [skill_at(file)]

@@ -15,7 +15,6 @@ from hatch_skill_overlay.disk.reader import FILE_BYTES, TEXT_BYTES
 from hatch_skill_overlay.document.text import read_text
 from hatch_skill_overlay.document.yaml_loader import YAML_CHARACTERS, YAML_DEPTH
 from hatch_skill_overlay.project import templates
-from hatch_skill_overlay.project.template_text import INCLUDE_DEPTH
 from tests.support import skill_text
 
 needs_memory_limit = pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces it")
@@ -152,23 +151,10 @@ def test_a_large_number_that_is_no_size_renders_as_in_plain_jinja(project, cli, 
     assert cli("show", "qa").stdout == skill_text(body=f"{jinja2.Template(source).render()}\n")
 
 
-def test_includes_from_a_list_of_names_have_the_same_limit(project, errors):
+def test_includes_that_go_in_a_circle_are_stopped(project, errors):
     project.template(body="{% include ['twice.md'] %}\n")
     project.write("templates/twice.md", "{% include ['twice.md'] %}" * 2)
-    assert errors() == [("template.limit", "twice.md", 1)]
-
-
-def test_includes_may_go_as_deep_as_the_limit_and_no_deeper(project, cli, errors):
-    last = INCLUDE_DEPTH
-    project.template(body="{% include '1.md' %}\n")
-    for depth in range(1, last):
-        project.write(f"templates/{depth}.md", f"{{% include '{depth + 1}.md' %}}")
-    project.write(f"templates/{last}.md", "The bottom.")
-    assert "The bottom." in cli("show", "qa").stdout
-
-    project.write(f"templates/{last}.md", "{% include 'below.md' %}")
-    project.write("templates/below.md", "Too deep.")
-    assert errors() == [("template.limit", f"{last}.md", 1)]
+    assert errors() == [("template.failed", "twice.md", 1)]
 
 
 @pytest.mark.parametrize("name", ["skills/qa/SKILL.md.tmpl", ".claude/skills/qa/SKILL.local.md"])

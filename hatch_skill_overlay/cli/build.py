@@ -80,13 +80,14 @@ def build(
 def _compare(planned: Build, as_json: bool) -> None:
     """Print how the output on disk differs from the build, and exit with 1 if it does."""
     update = planned.update
+    differences = update.differences if update else []
     diagnostics = [*planned.diagnostics, *(update.out_of_date_errors() if update else ())]
     if as_json:
-        _print_json(planned, diagnostics, update.differences if update else ())
+        _print_json(planned, diagnostics, differences)
     else:
         for skill in _changed_skills(planned):
             click.echo(skill.describe())
-        for change in update.differences if update else ():
+        for change in differences:
             output.print_diff(_diff_of(change))
         output.print_diagnostics(diagnostics)
         if not has_errors(diagnostics):
@@ -102,7 +103,7 @@ def _write(planned: Build, as_json: bool) -> None:
         output.print_diagnostics(diagnostics)
     if update is None or update.plan.failed:
         if as_json:
-            _print_json(planned, diagnostics)
+            _print_json(planned, diagnostics, update.changes if update else ())
         output.say(f"Nothing was written: {output.tally(diagnostics)}.")
         # `--watch` is to try again once a file that stood in the way has changed.
         for path in filter(None, (each.path for each in diagnostics if each.is_error)):
@@ -114,7 +115,7 @@ def _write(planned: Build, as_json: bool) -> None:
         output.say(f"Saved the edited {output.shown(path)} as {output.shown(backup.path)}")
     output.say(*notices_of(planned.summaries))
     if as_json:
-        _print_json(planned, diagnostics)
+        _print_json(planned, diagnostics, update.changes)
         return
     for change in update.to_do if output.lists_all(update.to_do) else ():
         click.echo(f"{'removed' if change.new is None else 'wrote'} {output.shown(change.path)}")
@@ -167,11 +168,7 @@ def _changed_skills(planned: Build) -> Iterator[_ChangedSkill]:
             yield _ChangedSkill(update.labels[path], path, before, after, added)
 
 
-def _print_json(
-    planned: Build, diagnostics: list[Diagnostic], changes: Sequence[Change] | None = None
-) -> None:
-    if changes is None:
-        changes = planned.update.changes if planned.update else ()
+def _print_json(planned: Build, diagnostics: list[Diagnostic], changes: Sequence[Change]) -> None:
     listed = [{"path": change.path, "state": change.state} for change in changes]
     changed = [skill._asdict() for skill in _changed_skills(planned)]
     fields = {"skills": planned.names, "changed_skills": changed, "changes": listed}

@@ -1,4 +1,4 @@
-"""Change the list of files that Hatch puts in a wheel or an sdist.
+"""Change the list of files that Hatch puts in a wheel or an sdist, and keep it from leaking.
 
 A wheel gets finished skills in place of their sources. An sdist gets all that the wheel is built
 from. Hatch lets a hook add files but not withhold any: `artifacts` and `force-include` beat every
@@ -8,133 +8,199 @@ way from the builder to the archive.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+import os
+import stat
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack
+from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from hatchling.builders.config import BuilderConfig
 from hatchling.builders.plugin.interface import IncludedFile
 
+from hatch_skill_overlay.context.agents import PROJECT_FOLDERS
 from hatch_skill_overlay.context.plugins import manifest_paths_for
-from hatch_skill_overlay.diagnostics import SkillOverlayError, error
-from hatch_skill_overlay.document.names import FILES_FOLDER
+from hatch_skill_overlay.context.settings import PYPROJECT
+from hatch_skill_overlay.diagnostics import SkillOverlayError, error, has_errors
+from hatch_skill_overlay.disk.commit import Change, Plan, commit
+from hatch_skill_overlay.disk.git import is_ignored, is_tracked
+from hatch_skill_overlay.disk.reader import bytes_or_none, real_path
+from hatch_skill_overlay.document.names import FILES_FOLDER, OUTPUT_MANIFEST, is_in_overlay
+from hatch_skill_overlay.document.text import digest
 from hatch_skill_overlay.hatch.config import HatchBuild
-from hatch_skill_overlay.hatch.private import (
-    screened_files,
-    stage,
-    without_left_out,
-    without_private,
-)
+from hatch_skill_overlay.project.build import unpublished_file_test
 from hatch_skill_overlay.project.commands import CARRIED_OUTPUTS, outputs_for_sdist
 from hatch_skill_overlay.project.kits import CARRIED_KITS
+from hatch_skill_overlay.project.out_folder import ignore_rule, shared_file_error
 from hatch_skill_overlay.project.outputs import OutputFile
-from hatch_skill_overlay.project.project import CARRIED_WORKSPACES
+from hatch_skill_overlay.project.project import CARRIED_WORKSPACES, is_package_skills
 from hatch_skill_overlay.project.rendering import Rendering
 from hatch_skill_overlay.project.skills import BuiltSkill
 from hatch_skill_overlay.project.template_inputs import only_regions
 from hatch_skill_overlay.project.zips import PRIVATE_CLASSIFIER, is_personal_archive
 
 _INIT = "__init__.py"
+_PRIVATE_FOLDERS = (".claude", ".skill-overlay", *PROJECT_FOLDERS)
 
-_Revise = Callable[[list[IncludedFile]], list[IncludedFile]]
+_Files = list[IncludedFile]
 
 
-@contextmanager
-def skills_in_wheel(hatch: HatchBuild, rendering: Rendering, is_editable: bool) -> Iterator[None]:
-    """While the block runs, Hatch's wheel gets the finished skills and nothing private."""
-    config, root = hatch.config, rendering.project.root
-    classifiers = config.builder.metadata.core.classifiers
-    original_classifiers = classifiers.copy()
+class Archive:
+    """The archive that Hatch writes next. Closing `undo` takes back every change to the builder."""
 
-    def mark_as_private() -> None:
-        if PRIVATE_CLASSIFIER not in classifiers:
-            classifiers.append(PRIVATE_CLASSIFIER)
+    def __init__(self, hatch: HatchBuild, rendering: Rendering, undo: ExitStack) -> None:
+        self._hatch, self._rendering, self._undo = hatch, rendering, undo
+        self._builder, self._root = hatch.config.builder, rendering.project.root
+        self._staging = Path(undo.enter_context(TemporaryDirectory(prefix="skill-overlay-")))
 
-    def screen(files: list[IncludedFile]) -> list[IncludedFile]:
-        kept, is_personal = screened_files(hatch, rendering, files, staging)
-        if is_personal:
-            mark_as_private()
-        return kept
+    def make_wheel(self, is_editable: bool) -> None:
+        """Give the wheel the finished skills, and nothing private."""
+        if self._rendering.holds_personal_text:
+            self._mark_as_private()
+        if is_editable:
+            self._revise("recurse_forced_files", self._editable_files)
+        else:
+            self._revise("recurse_included_files", self._wheel_files)
+        # `shared-data` and its kin reach the archive by a route of their own.
+        self._revise(
+            "recurse_explicit_files",
+            lambda files: self._screened(_without_private(self._root, files)),
+        )
 
-    def revise(selected: list[IncludedFile]) -> list[IncludedFile]:
-        selected = without_private(root, selected)
-        layout = _WheelLayout(config, selected, rendering)
+    def make_sdist(self) -> None:
+        """Give the sdist the skills' sources, and nothing private."""
+        rendering, inputs = self._rendering, _sdist_inputs(self._rendering)
+        if rendering.publication:
+            self._hatch.report(rendering.publication.needed_notes(inputs.values()))
+        carried = inputs | _sdist_overlays(rendering) | _sdist_kits(rendering)
+        self._revise("recurse_included_files", lambda files: self._sdist_files(files, carried))
+
+    def _wheel_files(self, selected: _Files) -> _Files:
+        selected = _without_private(self._root, selected)
+        layout = _WheelLayout(self._hatch.config, selected, self._rendering)
         replaced = layout.replaced_files()
         others = [file for file in selected if Path(file.path) not in replaced]
         finished = {
-            place: stage(staging / "finished" / place, file.read(), file.mode)
+            place: self._stage(place, file.read(), file.mode)
             for place, file in layout.finished_files().items()
             if not is_personal_archive(file.source)
         }
-        return _with_files(screen(without_left_out(config, rendering, others)), finished)
+        return _with_files(self._screened(self._without_left_out(others)), finished)
 
-    def revise_editable(forced: list[IncludedFile]) -> list[IncludedFile]:
+    def _editable_files(self, forced: _Files) -> _Files:
         """Return the part of a standard wheel that an editable one cannot leave in the tree."""
-        live = list(config.builder.recurse_selected_project_files())
+        live = list(self._builder.recurse_selected_project_files())
         # A copied `__init__.py` would be imported in the place of the package in the tree.
         inits = {file.distribution_path for file in live if Path(file.path).name == _INIT}
-        copies = set(revise(live + forced)).difference(live)
+        copies = set(self._wheel_files(live + forced)).difference(live)
         kept = (file for file in copies if file.distribution_path not in inits)
         return sorted(kept, key=lambda file: file.distribution_path)
 
-    revision = _revised(config, "recurse_included_files", revise)
-    if is_editable:
-        revision = _revised(config, "recurse_forced_files", revise_editable)
-    # `shared-data` and its kin reach the archive by a route of their own.
-    shared = _revised(config, "recurse_explicit_files", lambda f: screen(without_private(root, f)))
-    with TemporaryDirectory(prefix="skill-overlay-") as folder, revision, shared:
-        staging = Path(folder)
-        if rendering.holds_personal_text:
-            mark_as_private()
-        try:
-            yield
-        finally:
-            # An sdist that the same process builds next reads the same list.
-            classifiers[:] = original_classifiers
-
-
-@contextmanager
-def sources_in_sdist(hatch: HatchBuild, rendering: Rendering) -> Iterator[None]:
-    """While the block runs, Hatch's sdist gets the skills' sources and nothing private."""
-    root, inputs = rendering.project.root, _sdist_inputs(rendering)
-    if rendering.publication:
-        hatch.report(rendering.publication.needed_notes(inputs.values()))
-    carried = inputs | _sdist_overlays(rendering) | _sdist_kits(rendering)
-    originals = {root / place for place in carried}
-    # Hatch would store a link as a link, which may lead nowhere once unpacked.
-    real_files = {place: path.resolve() for place, path in carried.items()}
-
-    def revise(selected: list[IncludedFile]) -> list[IncludedFile]:
+    def _sdist_files(self, selected: _Files, carried: dict[Path, Path]) -> _Files:
         # `sources` may move an input, but the wheel's build looks for it where it was.
+        originals = {self._root / place for place in carried}
         others = [file for file in selected if Path(file.path) not in originals]
-        others = without_left_out(hatch.config, rendering, without_private(root, others))
-        kept = screened_files(hatch, rendering, _with_files(others, real_files), Path(staging))[0]
-        made = _sdist_regions(rendering, selected)
-        if outputs := outputs_for_sdist(rendering.project):
+        others = self._without_left_out(_without_private(self._root, others))
+        # Hatch would store a link as a link, which may lead nowhere once unpacked.
+        real_files = {place: path.resolve() for place, path in carried.items()}
+        made = _sdist_regions(self._rendering, selected)
+        if outputs := outputs_for_sdist(self._rendering.project):
             made[Path(CARRIED_OUTPUTS)] = outputs
-        staged = {place: stage(Path(staging, "made", place), made[place], 0o644) for place in made}
-        return _with_files(kept, staged)
+        staged = {place: self._stage(place, content, 0o644) for place, content in made.items()}
+        return _with_files(self._screened(_with_files(others, real_files)), staged)
 
-    with (
-        TemporaryDirectory(prefix="skill-overlay-") as staging,
-        _revised(hatch.config, "recurse_included_files", revise),
-    ):
-        yield
+    def _without_left_out(self, files: _Files) -> _Files:
+        """Drop the files that the skills leave out, unless another hook added them."""
+        is_left_out, config = unpublished_file_test(self._rendering), self._hatch.config
+
+        def is_from_hook(file: IncludedFile) -> bool:
+            return not file.relative_path or config.path_is_build_artifact(file.relative_path)
+
+        return [file for file in files if not is_left_out(Path(file.path)) or is_from_hook(file)]
+
+    def _screened(self, files: _Files) -> _Files:
+        """Return the files that may ship, with personal blocks cut out of them."""
+        assert self._rendering.screen
+        # Hatch copies these into the metadata.
+        names = filter(None, (PYPROJECT, self._builder.metadata.core.readme_path))
+        verbatim, paths = [self._root / name for name in names], [Path(f.path) for f in files]
+        with self._hatch.aborting_on_error():
+            result = self._rendering.screen.judge(paths, verbatim=verbatim)
+            if has_errors(result.diagnostics):
+                raise SkillOverlayError(*result.diagnostics)
+        self._hatch.report(result.diagnostics)
+        if result.holds_personal_text:
+            self._mark_as_private()
+        kept = []
+        for path, file in zip(paths, files, strict=True):
+            if path in result.cut:
+                place = Path(digest(os.fsencode(path)))
+                copy = self._stage(place, result.cut[path], path.stat().st_mode)
+                file = IncludedFile(str(copy), file.relative_path, file.distribution_path)
+            if path not in result.left_out:
+                kept.append(file)
+        return kept
+
+    def _mark_as_private(self) -> None:
+        classifiers = self._builder.metadata.core.classifiers
+        if PRIVATE_CLASSIFIER not in classifiers:
+            classifiers.append(PRIVATE_CLASSIFIER)
+            # An sdist that the same process builds next reads the same list.
+            self._undo.callback(classifiers.remove, PRIVATE_CLASSIFIER)
+
+    def _revise(self, method: str, revise: Callable[[_Files], _Files]) -> None:
+        """Pass the files that one of the builder's `recurse_*` methods finds through `revise`."""
+        original = getattr(self._builder, method)
+        setattr(self._builder, method, lambda *arguments: revise(list(original(*arguments))))
+        self._undo.callback(setattr, self._builder, method, original)
+
+    def _stage(self, place: Path, content: bytes, mode: int) -> Path:
+        """Write a temporary file and return its path. Hatch archives only files on disk."""
+        path = self._staging / place
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content)
+        path.chmod(mode | stat.S_IWUSR)
+        return path
 
 
-@contextmanager
-def _revised(config: BuilderConfig, method: str, revise: _Revise) -> Iterator[None]:
-    """Pass the files that one of the builder's `recurse_*` methods finds through `revise`."""
-    original = getattr(config.builder, method)
-    setattr(config.builder, method, lambda *arguments: revise(list(original(*arguments))))
-    try:
-        yield
-    finally:
-        setattr(config.builder, method, original)
+def require_untracked(archives: Iterable[Path]) -> None:
+    """Raise if git tracks any of these archives, which are to hold personal text."""
+    if tracked := list(filter(is_tracked, archives)):
+        raise SkillOverlayError(*map(shared_file_error, tracked))
 
 
-def _with_files(selected: list[IncludedFile], added: dict[Path, Path]) -> list[IncludedFile]:
+def make_git_ignore(archives: Iterable[Path]) -> None:
+    """Add private archives of one folder to its `.gitignore`. Raise if git tracks one."""
+    if paths := [path for path in archives if not is_ignored(path, path.parent)]:
+        require_untracked(paths)
+        file = paths[0].with_name(".gitignore")
+        old = bytes_or_none(file) or b"# These archives hold personal text.\n/.gitignore"
+        rules = b"".join(ignore_rule(path.name) for path in paths)
+        commit(Plan.of([Change.to(file, old.removesuffix(b"\n") + b"\n" + rules)]))
+
+
+def _without_private(root: Path, files: _Files) -> _Files:
+    """Return the files without raw overlays, agents' folders and the output of earlier builds."""
+    # The project's own place says nothing: it may well lie in `.claude/worktrees/`.
+    root_and_above = {root, *root.parents}
+
+    @cache
+    def is_private_folder(folder: Path) -> bool:
+        if folder in root_and_above or folder == folder.parent:
+            return False
+        is_agents = any(map(folder.match, _PRIVATE_FOLDERS)) and not is_package_skills(folder)
+        return is_agents or (folder / OUTPUT_MANIFEST).is_file() or is_private_folder(folder.parent)
+
+    def is_private(path: Path) -> bool:
+        if is_private_folder(path.parent) or is_personal_archive(path):
+            return True
+        return is_in_overlay(path) or is_in_overlay(real_path(path))
+
+    return [file for file in files if not is_private(Path(file.path))]
+
+
+def _with_files(selected: _Files, added: dict[Path, Path]) -> _Files:
     """Add or replace files. `added` maps each place in the archive to the file to read."""
     kept = [file for file in selected if Path(file.distribution_path) not in added]
     places = sorted(added, key=Path.as_posix)
@@ -144,9 +210,7 @@ def _with_files(selected: list[IncludedFile], added: dict[Path, Path]) -> list[I
 class _WheelLayout:
     """Decides where skills go in a wheel, from the files that Hatch would ship without the hook."""
 
-    def __init__(
-        self, config: BuilderConfig, selected: list[IncludedFile], rendering: Rendering
-    ) -> None:
+    def __init__(self, config: BuilderConfig, selected: _Files, rendering: Rendering) -> None:
         self._rendering, self._project = rendering, rendering.project
         root, builder = Path(config.root), config.builder
         self._import_name = builder.normalize_file_name_component(builder.metadata.core.name)
@@ -243,7 +307,7 @@ def _sdist_inputs(rendering: Rendering) -> dict[Path, Path]:
     return {path.relative_to(project.root): path for path in paths if not is_personal_archive(path)}
 
 
-def _sdist_regions(rendering: Rendering, selected: list[IncludedFile]) -> dict[Path, bytes]:
+def _sdist_regions(rendering: Rendering, selected: _Files) -> dict[Path, bytes]:
     """Return the quoted regions of each file that the sdist would otherwise not hold at all."""
     project = rendering.project
     whole = {*project.settings_files, *(Path(file.path) for file in selected)}

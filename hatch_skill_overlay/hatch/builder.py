@@ -12,17 +12,15 @@ from hatchling.builders.plugin.interface import BuilderInterface
 from hatchling.builders.utils import get_reproducible_timestamp
 from hatchling.plugin.manager import PluginManager
 
-from hatch_skill_overlay.diagnostics import SkillOverlayError, error
+from hatch_skill_overlay.diagnostics import SkillOverlayError, error, short_path
 from hatch_skill_overlay.disk.commit import Change, Plan, commit
 from hatch_skill_overlay.document.names import ZIP_MARK
 from hatch_skill_overlay.document.validate import UPLOAD
+from hatch_skill_overlay.hatch.archives import make_git_ignore
 from hatch_skill_overlay.hatch.config import HOOK_NAME, HatchBuild
-from hatch_skill_overlay.hatch.private import make_git_ignore
 from hatch_skill_overlay.project.project import Audience
 from hatch_skill_overlay.project.rendering import Placement, Rendering, render_project
-from hatch_skill_overlay.project.skills import BuiltSkill
-from hatch_skill_overlay.project.upload import fit_for_upload
-from hatch_skill_overlay.project.zips import zip_files, zips_with_comment
+from hatch_skill_overlay.project.zips import fit_for_upload, zip_files, zips_with_comment
 
 # Hatchling's releases differ in how many type parameters its classes take.
 if TYPE_CHECKING:
@@ -60,39 +58,36 @@ class SkillBuilder(_Builder):
             hatch.report_audience(rendering, rendering.holds_personal_text)
         # Hatch takes one path, and prints that one itself.
         for path in others:
-            shown = path.relative_to(self.root) if path.is_relative_to(self.root) else path
-            self.app.display_info(str(shown))
+            self.app.display_info(short_path(path, project.root))
         return str(last)
 
     def clean(self, directory: str, versions: list[str]) -> None:
         """Remove the zips that this project's builds wrote to `directory`."""
         with HatchBuild(self.config).aborting_on_error():
-            commit(Plan.of([Change.to(path, None) for path in self._own_zips(Path(directory))]))
+            zips = zips_with_comment(Path(directory), self._zip_comment)
+            commit(Plan.of([Change.to(path, None) for path in zips]))
 
     @property
     def _zip_comment(self) -> bytes:
         # With the project's name, because `hatch build --all` puts many projects in one folder.
         return ZIP_MARK + self.metadata.core.name.encode()
 
-    def _own_zips(self, folder: Path) -> list[Path]:
-        return zips_with_comment(folder, self._zip_comment)
-
     def _write_zips(self, rendering: Rendering, folder: Path) -> list[Path]:
         """Write `<name>.zip` for every skill, and remove our zips of skills that are gone."""
         skills = {folder / f"{s.label.replace(':', '--')}.zip": s for s in rendering.skills}
-        earlier = self._own_zips(folder)
+        earlier = zips_with_comment(folder, self._zip_comment)
         if foreign := [path for path in skills if path.exists() and path not in earlier]:
             message = "this file was not written by this project's build, so it is not replaced"
             hint = "Move it away, or build into another folder."
             errors = (error("output.folder", message, path, hint=hint) for path in foreign)
             raise SkillOverlayError(*errors)
-        changes = [Change.to(path, self._zip_skill(skill)) for path, skill in skills.items()]
+        seconds = get_reproducible_timestamp() if self.config.reproducible else time.time()
+        changes = [
+            Change.to(path, zip_files(skill.files, self._zip_comment, f"{skill.name}/", seconds))
+            for path, skill in skills.items()
+        ]
         changes += (Change.to(path, None) for path in earlier if path not in skills)
         if rendering.holds_personal_text:
             make_git_ignore(skills)
         commit(Plan.of(changes))
         return list(skills)
-
-    def _zip_skill(self, skill: BuiltSkill) -> bytes:
-        seconds = get_reproducible_timestamp() if self.config.reproducible else time.time()
-        return zip_files(skill.files, self._zip_comment, f"{skill.name}/", seconds)

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 from hatchling.builders.config import BuilderConfig
 
@@ -25,6 +24,7 @@ from hatch_skill_overlay.diagnostics import (
     grouped,
     warning,
 )
+from hatch_skill_overlay.document.text import value_at
 from hatch_skill_overlay.overlay.layers import Layer
 from hatch_skill_overlay.project.project import Project, load_project
 from hatch_skill_overlay.project.rendering import Rendering
@@ -122,16 +122,11 @@ class HatchBuild:
 
     def _hook_table(self, target: str | None) -> Table | None:
         """Return the hook's settings for a target, or its general ones for `None`."""
-        parent: Mapping[str, Any] = self.config.build_config
-        label = HOOK_TABLE
-        if target:
-            parent = parent.get("targets", {}).get(target, {})
-            label = f"tool.hatch.build.targets.{target}.hooks.{HOOK_NAME}"
-        values = parent.get("hooks", {}).get(HOOK_NAME)
-        if not isinstance(values, dict):
+        route = [*(("targets", target) if target else ()), "hooks", HOOK_NAME]
+        if not isinstance(values := value_at(self.config.build_config, *route), dict):
             return None
         ours = {key: value for key, value in values.items() if key not in HATCH_HOOK_KEYS}
-        return Table(ours, self._config_file(), label)
+        return Table(ours, self._config_file(), ".".join(["tool.hatch.build", *route]))
 
     def _config_file(self) -> Path:
         hatch_toml = Path(self.config.root, "hatch.toml")

@@ -97,7 +97,7 @@ def plan_build(project: Project, request: BuildRequest) -> Build:
     require_skills(project)
     audience = Audience.OTHERS if request.in_place else Audience.YOU
     layers = choose_layers(project, audience, request.layers)
-    build = _plan_with_layers(project, request, layers, [])
+    build = _plan_with_layers(project, request, layers)
     if not (build.update and build.update.shared_personal_files):
         return build
     layers = choose_layers(project, Audience.OTHERS, request.layers)
@@ -105,18 +105,14 @@ def plan_build(project: Project, request: BuildRequest) -> Build:
         refusal = shared_file_error(build.update.shared_personal_files[0])
         return Build(build.summaries, (refusal,), None)
     message = "git may commit the files of this folder, so they are built without personal overlays"
-    return _plan_with_layers(
-        project, request, layers, [note("output.tracked", message, project.out)]
-    )
+    return _plan_with_layers(project, request, layers, note("output.tracked", message, project.out))
 
 
 def _plan_with_layers(
-    project: Project, request: BuildRequest, layers: LayerChoice, remarks: list[Diagnostic]
+    project: Project, request: BuildRequest, layers: LayerChoice, *remarks: Diagnostic
 ) -> Build:
     hosts = list(dict.fromkeys(request.hosts or [project.settings.host]))
-    renderings = []
-    for host in hosts:
-        renderings.append(_render(project, host, request, layers, is_only_host=len(hosts) == 1))
+    renderings = [_render(project, host, request, layers) for host in hosts]
     summaries = [summary for each in renderings for summary in each.summaries]
     found = [diagnostic for each in renderings for diagnostic in each.diagnostics]
     update = None
@@ -124,15 +120,13 @@ def _plan_with_layers(
         with unwatched():
             if request.in_place:
                 update = plan_in_place(renderings[0], not request.names, request.force)
-                remarks = [*remarks, *_unfitted_warnings(renderings[0])]
+                found += _unfitted_warnings(renderings[0])
             else:
                 update = plan_out_folder(project, renderings, not request.names, request.force)
     return Build(summaries, project.settings.without_ignored([*found, *remarks]), update)
 
 
-def _render(
-    project: Project, host: str, request: BuildRequest, layers: LayerChoice, is_only_host: bool
-) -> Rendering:
+def _render(project: Project, host: str, request: BuildRequest, layers: LayerChoice) -> Rendering:
     """Render the project for one host, skipping the skills that the cache knows as unchanged."""
     render = partial(
         render_project,
@@ -145,7 +139,7 @@ def _render(
         is_screened=request.in_place or Layer.PERSONAL not in layers,
     )
     # The cache knows single skills, which are the whole output only in a flat folder.
-    is_flat_folder = is_only_host and not project.keeps_tree and not request.in_place
+    is_flat_folder = len(set(request.hosts)) < 2 and not (project.keeps_tree or request.in_place)
     if request.names or not (request.may_use_cache and is_flat_folder):
         return render()
     cache = SkillCache(project, host, layers)
@@ -255,10 +249,8 @@ class SkillCache:
         entry = load_cached((self._key, source))
         with Reads() as reads:
             if entry and reads.adopt(entry[0]):
-                _, text, partials, origins, values, key_lines, cut_short = entry
-                parsed = Frontmatter(
-                    values, key_lines, readable=True, cut_short=frozenset(cut_short)
-                )
+                _, text, partials, origins, values, key_lines, cut = entry
+                parsed = Frontmatter(values, key_lines, readable=True, cut_short=frozenset(cut))
                 partials = tuple(map(Path, partials))
                 return Rendered(source.file, text.encode(), partials, (), origins, (), parsed)
             base = self._render_with_cached_code(source, name, renderer)
@@ -293,16 +285,14 @@ class SkillCache:
     ) -> Rendered:
         """Render the base. If only a partial or a setting has changed, Jinja compiles nothing."""
         key = (__file__, sys.executable, sys.version, source.file)
-        old_digest, encoded = load_cached(key) or ("", "")
-        renderer.compiled[source.file] = old_digest, a2b_base64(encoded)
-        base = render_base(source, name, renderer)
-        new_digest, code = renderer.compiled.pop(source.file)
-        if new_digest != old_digest:
-            self._new_entries.append((key, [new_digest, b2a_base64(code).decode()]))
+        old_code = a2b_base64(load_cached(key) or "")
+        base = render_base(source, name, renderer, old_code)
+        if base.compiled and base.compiled != old_code:
+            self._new_entries.append((key, b2a_base64(base.compiled).decode()))
         if len(self._new_entries) > _MOST_UNSAVED_ENTRIES:
             store_cached(self._new_entries)
             self._new_entries.clear()
-        return base
+        return replace(base, compiled=None)
 
     def _digest_of_overlays(self, source: SkillSource, name: str) -> str:
         return _digest_of(find_skill_overlays(source, name, self._project, self._layers))

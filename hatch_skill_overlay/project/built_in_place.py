@@ -104,10 +104,10 @@ class BuiltInPlace:
                 if new != (None if old is None else to_lf(searchable(old))):
                     yield Change(path, old, None if new is None else new.encode())
 
-        # A killed run may have removed a record and left its folder.
+        # A killed run may have left an empty folder, which goes with any removal of a file in it.
         for path in filter(reader.is_dir, self._record_tree):
             if not reader.names_in(path):
-                yield _removal_of_empty_folder(path)
+                yield Change(path / "none", None, None)
 
     @cached_property
     def _record_tree(self) -> list[Path]:
@@ -135,7 +135,9 @@ class BuiltInPlace:
 def sources_record(paths: Iterable[Path], root: Path) -> str:
     """Return the name of each file, and below it the checksums of its lines."""
     names = {Path(os.path.relpath(path, root)).as_posix() for path in paths}
-    return "".join(f"= {name}\n{_source_checksums(root / name)}" for name in sorted(names))
+    return "".join(
+        f"= {name}\n{_checksums(read_searchable(root / name))}" for name in sorted(names)
+    )
 
 
 def changed_sources(record: str, bounds: Bounds) -> list[Path]:
@@ -143,16 +145,7 @@ def changed_sources(record: str, bounds: Bounds) -> list[Path]:
     found = re.findall(r"(?m)^= ([^\0\n]+)\n((?:[^=].*\n)*)", to_lf(record))
     recorded = {absolute_path(name, bounds.root): checksums for name, checksums in found}
     present = (path for path in recorded if bounds.contains(path) and reader.is_file(path))
-    return [path for path in present if _source_checksums(path) != recorded[path]]
-
-
-def _source_checksums(path: Path) -> str:
-    return _checksums(to_lf(read_searchable(path)))
-
-
-def _removal_of_empty_folder(folder: Path) -> Change:
-    """Return the removal of a file that is not there, after which `commit` removes the folder."""
-    return Change(folder / "none", None, None)
+    return [path for path in present if _checksums(read_searchable(path)) != recorded[path]]
 
 
 def _without_stamp(content: bytes) -> str:

@@ -21,23 +21,26 @@ from tempfile import TemporaryFile
 from typing import IO, NamedTuple
 
 from hatch_skill_overlay.context.packages import current_environment
-from hatch_skill_overlay.context.settings import Permission
+from hatch_skill_overlay.context.settings import PYPROJECT, Permission
 from hatch_skill_overlay.context.skill_files import Bounds
 from hatch_skill_overlay.context.trust import is_trusted
 from hatch_skill_overlay.diagnostics import SkillOverlayError, error
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.cache import (
     home_folder,
+    load_cached,
     note_read,
     note_unknown_input,
     state_of,
+    store_cached,
     unwatched,
 )
-from hatch_skill_overlay.disk.git import Listings, is_ignored
+from hatch_skill_overlay.disk.git import Listings, ask_git, is_ignored
 from hatch_skill_overlay.disk.reader import MIB, TEXT_BYTES, parse_stored
 from hatch_skill_overlay.document.names import is_litter
 from hatch_skill_overlay.document.text import searchable, text_or_none, to_lf
 from hatch_skill_overlay.project.contents import without_personal_blocks
+from hatch_skill_overlay.project.finder import OUTPUT_FOLDERS
 from hatch_skill_overlay.project.project import Project
 from hatch_skill_overlay.project.template_text import NotAllowedError
 
@@ -61,7 +64,7 @@ _POLL_SECONDS = 0.05
 _SHOWN_LINES = 20
 
 
-class Program(NamedTuple):
+class _Program(NamedTuple):
     """A program to run, with its `key` in `program_outputs` and its `subject` for messages."""
 
     key: str
@@ -76,7 +79,7 @@ def command_output(project: Project, name: str) -> str:
     if name not in project.program_outputs:
         project.program_outputs.update(_carried_outputs(project))
     if name not in project.program_outputs:
-        require_permission(project, subject)
+        _require_permission(project, subject)
     program, *arguments = project.settings.commands[name]
     python = _projects_python(project)
     environment = {"PATH": os.pathsep.join([str(python.parent), *os.get_exec_path()])}
@@ -85,7 +88,36 @@ def command_output(project: Project, name: str) -> str:
         paths = filter(None, (str(project.root / "src"), os.environ.get("PYTHONPATH")))
         environment["PYTHONPATH"] = os.pathsep.join(paths)
     program = str(python) if program in ("python", "python3") else program
-    return run_once(project, Program(name, subject, [program, *arguments], environment))
+    return _run_once(project, _Program(name, subject, [program, *arguments], environment))
+
+
+def metadata_field(project: Project, name: str) -> object:
+    """Return a field of a template's `project`, as it would be in the wheel."""
+    if name == "version" and project.version:
+        from packaging.version import InvalidVersion, Version
+
+        with suppress(InvalidVersion):
+            return str(Version(project.version))
+        return project.version
+    if name == "name":
+        return project.name or project.root.name
+    if name in project.metadata:
+        return project.metadata[name]
+    if project.hatch.runs_code and not may_run_code(project):
+        note_unknown_input()
+        version, states = load_cached(("version", project.root)) or (None, None)
+        if name == "version" and version and states == _source_states(project):
+            return version
+        _require_permission(project, f"the code that computes the project's {name}")
+    # With -P, no module of the project is imported in the place of Hatch's.
+    line = [sys.executable, "-P", "-m", "hatchling", "metadata", "--compact"]
+    program = _Program("[project]", f"Hatch's reading of {PYPROJECT}", line, {})
+    return json.loads(_run_once(project, program).rpartition("\n")[2]).get(name)
+
+
+def remember_version(project: Project) -> None:
+    """Keep the version that Hatch computed, for a later run that may not run the project's code."""
+    store_cached([(("version", project.root), [project.version, _source_states(project)])])
 
 
 def may_run_code(project: Project) -> bool:
@@ -96,7 +128,7 @@ def may_run_code(project: Project) -> bool:
     return any(is_trusted(folder, project.home) for folder in folders)
 
 
-def require_permission(project: Project, subject: str) -> None:
+def _require_permission(project: Project, subject: str) -> None:
     """Raise unless the project's code may run. `subject` says which code, for the message."""
     if may_run_code(project):
         return
@@ -109,13 +141,13 @@ def require_permission(project: Project, subject: str) -> None:
     raise NotAllowedError(error("command.not-allowed", message, hint=hint))
 
 
-def run_once(project: Project, program: Program) -> str:
+def _run_once(project: Project, program: _Program) -> str:
     """Return the program's output, or raise its failure. Only a build's first call runs it."""
     note_unknown_input()
     if program.key not in project.program_outputs:
         with unwatched():
             named = filter(reader.is_file, map(project.root.joinpath, program.line))
-            before = {path: state_of(str(path)) for path in (*possible_inputs(project), *named)}
+            before = {path: state_of(str(path)) for path in (*_possible_inputs(project), *named)}
         try:
             project.program_outputs[program.key] = _run(project, program)
         except SkillOverlayError as problem:
@@ -151,7 +183,15 @@ def _projects_python(project: Project) -> Path:
     return next(filter(reader.is_file, paths), Path(sys.executable))
 
 
-def possible_inputs(project: Project) -> Iterator[Path]:
+def _source_states(project: Project) -> list[object]:
+    """Return a value that changes with any source file, commit or tag."""
+    paths = (path for path in _possible_inputs(project) if not reader.is_dir(path))
+    sources = (p for p in paths if p.relative_to(project.root).parts[0] not in OUTPUT_FOLDERS)
+    references = searchable(ask_git(project.root, "show-ref", "--head"))
+    return [references, {str(path): state_of(str(path)) for path in sources}]
+
+
+def _possible_inputs(project: Project) -> Iterator[Path]:
     """Yield the project's own files and folders, since a program may read any of them."""
     pending, listings = [project.root], Listings()
     while pending:
@@ -180,7 +220,7 @@ def _is_our_log(path: Path) -> bool:
     return False
 
 
-def _run(project: Project, program: Program) -> str:
+def _run(project: Project, program: _Program) -> str:
     """Run the program in the project's root, and return its output as text."""
 
     def failure(reason: str, hint: str, printed: str = "") -> SkillOverlayError:
@@ -255,12 +295,11 @@ def _run_within_limits(
                 process.wait(_POLL_SECONDS)
             if max(os.fstat(each.fileno()).st_size for each in (out, err)) > TEXT_BYTES:
                 return f"printed more than {TEXT_BYTES // MIB} MiB"
-            if (code := process.returncode) == 0:
-                return None
-            if code:
-                return (
+            if (code := process.returncode) is not None:
+                reason = (
                     f"ended with exit code {code}" if code > 0 else f"was ended by signal {-code}"
                 )
+                return reason if code else None
             if time.monotonic() > deadline:
                 return f"was stopped after {COMMAND_SECONDS} seconds"
     finally:

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-from hatch_skill_overlay.context.settings import PYPROJECT, SETTINGS_FILE, read_toml, table_at
+from hatch_skill_overlay.context.settings import PYPROJECT, SETTINGS_FILE
 from hatch_skill_overlay.context.skill_files import (
     Entries,
     FileSelection,
@@ -51,6 +51,7 @@ from hatch_skill_overlay.document.text import table_under
 from hatch_skill_overlay.overlay.layers import Layer
 from hatch_skill_overlay.overlay.slot import without_layer
 from hatch_skill_overlay.project.finder import OUTPUT_FOLDERS
+from hatch_skill_overlay.project.project import Project
 
 Target = Literal["wheel", "sdist", "skill", "site"]
 
@@ -83,11 +84,9 @@ class Contents:
             names = some_of([name_from_root(path, folder) for path in self.held_back])
             pattern = f"!{pattern_for(self.held_back[0], selection.root)}"
             line = setting_line("exclude", [*selection.exclude, pattern])
-            message = (
-                f"these files are left out, as they look private or belong to the project: {names}"
-            )
+            message = "these files are left out, as they look private or belong to the project"
             hint = f"To include one, list it with a '!': {line}"
-            yield note("file.left-out", message, folder, hint)
+            yield note("file.left-out", f"{message}: {names}", folder, hint)
 
 
 def skill_contents(
@@ -221,12 +220,12 @@ class Publication:
     _ignored: dict[Path, bool] = field(default_factory=dict, compare=False)
 
     @classmethod
-    def for_target(cls, selection: FileSelection, target: Target, from_sdist: bool) -> Publication:
+    def for_target(cls, project: Project, target: Target) -> Publication:
         """Read the rules from Hatch's settings.
 
         Hatch lets a target's list replace the general one. Zips and sites also obey the wheel's.
         """
-        general = _hatch_build_table(selection.root)
+        general = project.hatch.build
         wheel = table_under(general, "targets", "wheel")
         own = {**general, **table_under(general, "targets", target)}
         tables = [own] if target in ("wheel", "sdist") else [general, wheel, own]
@@ -235,8 +234,10 @@ class Publication:
         for name in _valid_patterns_under("force-include", *tables, wheel):
             artifacts += (f"/{name.removeprefix('./')}",)
         # Git's rules were applied when the sdist was made, and it has lost which files git tracks.
-        obeys_git = not (from_sdist or own.get("ignore-vcs"))
-        return cls(selection, _valid_patterns_under("exclude", *tables), artifacts, obeys_git)
+        obeys_git = not (project.from_sdist or own.get("ignore-vcs"))
+        return cls(
+            project.selection, _valid_patterns_under("exclude", *tables), artifacts, obeys_git
+        )
 
     def withholds(self, path: Path) -> bool:
         """Return whether the file stays out. Hatch may exclude a template and keep its output."""
@@ -254,12 +255,10 @@ class Publication:
         """Yield a note that names withheld files or skills by their paths from `folder`."""
         if paths:
             names = some_of([name_from_root(path, folder) for path in paths])
-            message = (
-                f"these files are not published, as Hatch excludes or git ignores them: {names}"
-            )
+            message = "these files are not published, as Hatch excludes or git ignores them"
             line = setting_line("artifacts", [pattern_for(paths[0], self.selection.root)])
             hint = f"To publish one anyway, name it under [tool.hatch.build]: {line}"
-            yield note("publish.left-out", message, folder, hint)
+            yield note("publish.left-out", f"{message}: {names}", folder, hint)
 
     def needed_notes(self, paths: Iterable[Path]) -> Iterator[Diagnostic]:
         """Yield a note that names those of a build's inputs that the rules would leave out."""
@@ -281,13 +280,6 @@ class Publication:
         if self.obeys_git and path not in self._ignored:
             self._ignored[path] = is_ignored(path, self.selection.root, self._listings)
         return self._ignored.get(path, False)
-
-
-def _hatch_build_table(root: Path) -> Mapping[str, Any]:
-    for path, label in ((root / "hatch.toml", "build"), (root / PYPROJECT, "tool.hatch.build")):
-        if reader.is_file(path) and (table := table_at(read_toml(path), label, path)):
-            return table.values
-    return {}
 
 
 def _valid_patterns_under(key: str, *tables: Mapping[str, Any]) -> tuple[str, ...]:

@@ -83,12 +83,18 @@ class _OuterSkill:
 
 
 def find_skills(
-    tops: Sequence[Path], selection: FileSelection, roots: Collection[Path] = ()
+    tops: Sequence[Path],
+    selection: FileSelection,
+    roots: Collection[Path] = (),
+    is_one_skill: bool = False,
 ) -> Found:
-    """Search these folders to any depth. A skill directly in one of `roots` has no own folder."""
+    """Search these folders to any depth. A skill directly in one of `roots` has no own folder.
+
+    With `is_one_skill`, a skill directly in one of `tops` takes the skills below it as its files.
+    """
     found = Found()
     for top in tops:
-        _search(top, top in roots, selection, found)
+        _search(top, top in roots, is_one_skill, selection, found)
     found.skills = with_plugin_names(_without_repeats(found.skills), selection)
     files, folders = {s.file for s in found.skills}, {s.folder for s in found.skills}
     found.nested = [skill for skill in found.nested if skill.file not in files]
@@ -202,20 +208,16 @@ def left_out_skill_notes(
         line = _source_setting([*sources, found.fixtures[0]], root)
         yield note("source.left-out", message, hint=f"If one is a skill, name its folder: {line}")
     if found.unfinished:
-        names = _list_names(found.unfinished, root)
-        message = (
-            f"these are left out, as they have another tool's template and no SKILL.md: {names}"
-        )
+        message = "these are left out, as they have another tool's template and no SKILL.md"
         hint = "Run that tool first. To render the template here, remove it from 'copy'."
-        yield note("source.left-out", message, hint=hint)
-    if nested := [skill.folder for skill in found.nested]:
-        names = _list_names(nested, root)
-        message = (
-            f"these skills lie inside another skill, so they are treated as its files: {names}"
+        yield note(
+            "source.left-out", f"{message}: {_list_names(found.unfinished, root)}", hint=hint
         )
+    if nested := [skill.folder for skill in found.nested]:
+        message = "these skills lie inside another skill, so they are treated as its files"
         line = _source_setting([*sources, nested[0]], root)
         hint = f"To build one as a skill too, ask for it by name, or set: {line}"
-        yield note("source.nested", message, hint=hint)
+        yield note("source.nested", f"{message}: {_list_names(nested, root)}", hint=hint)
 
 
 def skipped_link_notes(found: Found, root: Path) -> Iterator[Diagnostic]:
@@ -238,7 +240,9 @@ def unreadable_place_warnings(found: Found) -> Iterator[Diagnostic]:
             yield warning("source.unreadable", message, path, hint=hint)
 
 
-def _search(top: Path, is_root: bool, selection: FileSelection, found: Found) -> None:
+def _search(
+    top: Path, is_root: bool, is_one_skill: bool, selection: FileSelection, found: Found
+) -> None:
     """Add each skill below `top` to `found`, as taken, nested or left out."""
     skills: dict[Path, _OuterSkill] = {}
     for folder, entries in _walk(top, selection, found):
@@ -257,11 +261,11 @@ def _search(top: Path, is_root: bool, selection: FileSelection, found: Found) ->
             left_out += [] if is_owned else [folder]
         elif is_owned and not is_template(file):
             found.nested.append(SkillSource(file))
-        elif folder == top:
+        elif folder == top and not is_one_skill:
             skills[folder] = _skill_at_top(file, is_root, entries, selection)
         else:
             is_collection = folder.name == "skills" or not _ROOT_MARKS.isdisjoint(entries)
-            skills[folder] = _OuterSkill(SkillSource(file), is_collection)
+            skills[folder] = _OuterSkill(SkillSource(file), is_collection and folder != top)
     found.skills += (s.source._replace(apart=tuple(s.separate_skills)) for s in skills.values())
 
 

@@ -11,6 +11,7 @@ import copy
 import faulthandler
 import functools
 import gc
+import inspect
 import json
 import marshal
 import pickle
@@ -32,24 +33,23 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import date
 from datetime import time as time_of_day
-from itertools import takewhile
 from pathlib import Path
-from types import CodeType, FrameType
-from typing import Any, ClassVar
+from types import CodeType
+from typing import Any, ClassVar, cast
 
 import jinja2
 from jinja2 import nodes
 from jinja2.environment import TemplateModule
+from jinja2.parser import Parser
 from jinja2.runtime import Context
 from jinja2.sandbox import SandboxedEnvironment
 
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, did_you_mean, error
-from hatch_skill_overlay.disk.reader import MIB, TEXT_BYTES
+from hatch_skill_overlay.disk.reader import TEXT_BYTES
 from hatch_skill_overlay.document.frontmatter import parse_frontmatter, quote
-from hatch_skill_overlay.document.text import split_lines, to_lf
+from hatch_skill_overlay.document.text import line_at, split_lines, text_digest, to_lf
 from hatch_skill_overlay.project.template_text import (
     COSTLY_HINT,
-    INCLUDE_DEPTH,
     JINJA_OPENER,
     TEMPLATE_MEMORY,
     Ask,
@@ -60,10 +60,15 @@ from hatch_skill_overlay.project.template_text import (
     RequestKind,
     TemplateText,
     mask_literal_braces,
+    template_failure,
 )
 
 _MAIN = "<main>"
 _RAW_HINT = "To keep the braces as text, wrap them in {% raw %}."
+_ADD_HINTS = {
+    "commands": "Add it under [tool.skill-overlay.commands].",
+    "project": "Add it under [project]. A dynamic field counts only if Hatch computes it.",
+}
 _MARK = re.compile(r"\0(\d{1,9}),([01]),([^\0]*)\0")
 """A template's line, the step of an `OriginSpan`, and the template's path."""
 _STRING = r""" "(?:[^"\\]|\\.)*" | '(?:[^'\\]|\\.)*' """
@@ -89,16 +94,12 @@ _LONGEST_MESSAGE = 1000
 _MOST_DIAGNOSTICS = 1000
 _TICK_SECONDS = 0.25
 
-_compiled: dict[tuple[TemplateText, str], CodeType] = {}
-"""The latest partials, so that each is compiled once for all skills."""
 
+class _LimitError(SkillOverlayError):
+    """A template went past a limit."""
 
-class _LimitError(Exception):
-    """A template went past a limit. The arguments are a message and a hint."""
-
-
-class _UnprintableError(Exception):
-    """A template printed a value that is not text. The arguments are a message and a hint."""
+    def __init__(self, message: str) -> None:
+        super().__init__(error("template.limit", message, hint=COSTLY_HINT))
 
 
 def serve() -> None:
@@ -145,7 +146,7 @@ def _time_limit(seconds: float) -> Iterator[Ask]:
 
     def check_time(*_: object) -> None:
         if time.process_time() > deadline:
-            raise _LimitError(f"the template ran for over {seconds:g} seconds", COSTLY_HINT)
+            raise _LimitError(f"the template ran for over {seconds:g} seconds")
 
     if sys.platform == "win32":
         # Windows has no such timers, so this goes by the clock, with room to spare.
@@ -181,7 +182,7 @@ class TemplateRun(jinja2.BaseLoader):
         self._frontmatter: dict[str, object] = {}
         self._unparsed_frontmatter = ""
         self._uses_frontmatter = False
-        self._new_code: bytes | None = None
+        self._compiled = job.compiled
 
     def render(self) -> JobResult:
         """Render the job's template. Any failure is returned as a diagnostic."""
@@ -189,10 +190,6 @@ class TemplateRun(jinja2.BaseLoader):
             environment = self._make_sandbox()
             pieces = environment.get_template(_MAIN).generate()
             return self._result_of(environment.concat(self._watch_for_frontmatter(pieces)))
-        except SkillOverlayError as problem:
-            path, line = self._place_of(problem)
-            found = (d if d.path else replace(d, path=path, line=line) for d in problem.diagnostics)
-            return JobResult(None, (*self._diagnostics, *found))
         except Exception as problem:  # A template can raise whatever Python can.
             return self._result_for_exception(problem)
 
@@ -209,50 +206,43 @@ class TemplateRun(jinja2.BaseLoader):
             raise jinja2.TemplateNotFound(name)
         self._uses_frontmatter |= "frontmatter" in source.text
         self._parse_frontmatter_if_used()
-        if name != _MAIN:
-            code = _compile_partial(source, name)
-        elif self._job.compiled:
-            code = marshal.loads(self._job.compiled)
-        else:
-            code = _compile(source, name)
-            self._new_code = None if self._job.compiled is None else marshal.dumps(code)
+        code = self._main_code() if name == _MAIN else _compile_partial(source, name)
         template = jinja2.Template.from_code(environment, code, globals or {})
         self._templates[str(source.path)] = template
         return template
-
-    def running_templates(self) -> Iterator[tuple[jinja2.Template, FrameType]]:
-        """Yield each template on Python's call stack, innermost first."""
-        for frame, _ in traceback.walk_stack(None):
-            if template := self._templates.get(frame.f_code.co_filename):
-                yield template, frame
 
     def report_undefined(self, message: str, name: str | None, owner: object) -> None:
         """Record at the current line that `name` is no variable, or no attribute of `owner`."""
         hint = "Correct the name, or give a fallback with the 'default' filter."
         if name and owner is jinja2.utils.missing:
-            message, hint = f"'{name}' is not defined", self._hint_for_undefined(name) + _RAW_HINT
+            known = [*self._job.variables, *self._job.tables, "read_file"]
+            hint = _spelling_hint(name, "variables", known) or "Add it to the 'variables' setting. "
+            message, hint = f"'{name}' is not defined", hint + _RAW_HINT
         elif name and isinstance(owner, _AskedTable):
-            message, hint = owner._explain_missing(str(name))
+            message = f"'{owner._kind}.{name}' is not defined"
+            hint = _spelling_hint(str(name), owner._kind, owner).rstrip() or _ADD_HINTS[owner._kind]
         path, line = self._main_path, None
-        for template, frame in self.running_templates():
-            path, line = frame.f_code.co_filename, template.get_corresponding_lineno(frame.f_lineno)
-            break
+        for frame, number in traceback.walk_stack(inspect.currentframe()):
+            if template := self._templates.get(frame.f_code.co_filename):
+                path, line = frame.f_code.co_filename, template.get_corresponding_lineno(number)
+                break
         found = error("template.undefined", message[:_LONGEST_MESSAGE], Path(path), line, hint)
         if len(self._diagnostics) < _MOST_DIAGNOSTICS and found not in self._diagnostics:
             self._diagnostics.append(found)
 
     def _request(self, request: Request) -> Any:
-        answer = self._ask(request)
-        if answer.errors:
-            raise SkillOverlayError(*answer.errors)
-        return answer.value
+        if isinstance(answer := self._ask(request), SkillOverlayError):
+            raise answer
+        return answer
 
-    def _hint_for_undefined(self, name: str) -> str:
-        for key in self._job.variables:
-            if key.startswith(f"{name}-"):
-                return f'Jinja reads a hyphen as a minus, so write variables["{key}"]. '
-        known = [*self._job.variables, *self._job.tables, "read_file"]
-        return did_you_mean(name, known) or "Add it to the 'variables' setting. "
+    def _main_code(self) -> CodeType:
+        """Return the job's compiled code if it was made from this very text. Else compile anew."""
+        digest = text_digest(self._job.template.text)
+        old_digest, code = marshal.loads(self._compiled) if self._compiled else (None, None)
+        if old_digest != digest:
+            code = _compile(self._job.template, _MAIN)
+            self._compiled = None if self._compiled is None else marshal.dumps((digest, code))
+        return cast(CodeType, code)
 
     def _make_sandbox(self) -> _Sandbox:
         undefined = type("Undefined", (_ReportingUndefined,), {"_run": self})
@@ -303,7 +293,7 @@ class TemplateRun(jinja2.BaseLoader):
         if starts_with_tag and (blanks := _BLANKS_ABOVE_FRONTMATTER.match(text)):
             text, first_line = text[blanks.end() :], 1 - blanks[0].count("\n")
         origins = list(self._origins(output._with_marks, first_line))
-        return JobResult(text, tuple(self._diagnostics), origins, compiled=self._new_code)
+        return JobResult(text, tuple(self._diagnostics), origins, compiled=self._compiled)
 
     def _origins(self, marked: str, output_line: int) -> Iterator[OriginSpan]:
         """Yield the origins of the output. A line comes from where its first character does."""
@@ -322,25 +312,19 @@ class TemplateRun(jinja2.BaseLoader):
                 output_line += text.count("\n")
                 is_at_line_start = text.endswith("\n")
 
-    def _place_of(self, problem: Exception) -> tuple[Path, int | None]:
+    def _result_for_exception(self, problem: Exception) -> JobResult:
         path, line = self._main_path, None
         # Jinja rewrites the traceback so that it names templates and their lines.
         for frame, number in traceback.walk_tb(problem.__traceback__):
             if frame.f_code.co_filename in self._templates:
                 path, line = frame.f_code.co_filename, number
-        return Path(path), line
-
-    def _result_for_exception(self, problem: Exception) -> JobResult:
-        path, line = self._place_of(problem)
-        # With no memory left even for a traceback, Python loses its error and gives a SystemError.
-        if isinstance(problem, MemoryError | OverflowError | SystemError):
-            message = "the template ran out of memory"
-            problem = _LimitError(message, COSTLY_HINT)
-        found = _explain(problem)
-        found = replace(found, message=found.message[:_LONGEST_MESSAGE], path=path, line=line)
-        missing = str(problem.name) if isinstance(problem, jinja2.TemplateNotFound) else None
-        hit_limit = isinstance(problem, _LimitError)
-        return JobResult(None, (*self._diagnostics, found), (), missing, hit_limit)
+        if isinstance(problem, jinja2.TemplateNotFound):
+            problem = cast(Exception, self._ask(Request("why missing", str(problem.name))))
+        failure = _explain(problem)
+        found = (
+            d if d.path else replace(d, path=Path(path), line=line) for d in failure.diagnostics
+        )
+        return JobResult(None, (*self._diagnostics, *found), (), isinstance(failure, _LimitError))
 
 
 class _AskedTable(Mapping[str, object]):
@@ -355,11 +339,10 @@ class _AskedTable(Mapping[str, object]):
     def __getitem__(self, key: str) -> object:
         if key not in self:
             raise KeyError(key)
-        return self._request(Request(self._kind, key if key in self._keys else _hyphened(key)))
+        return self._request(Request(self._kind, key))
 
     def __contains__(self, key: object) -> bool:
-        # Jinja reads a hyphen as a minus, so `project.requires_python` has to work too.
-        return key in self._keys or _hyphened(key) in self._keys
+        return key in self._keys
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._keys)
@@ -367,46 +350,31 @@ class _AskedTable(Mapping[str, object]):
     def __len__(self) -> int:
         return len(self._keys)
 
-    def _explain_missing(self, key: str) -> tuple[str, str]:
-        hint = "Add it under [tool.skill-overlay.commands]."
-        if self._kind == "project":
-            hint = "Add it under [project]. A dynamic field counts only if Hatch computes it."
-        hint = did_you_mean(key, self._keys) or hint
-        if longer := [each for each in self._keys if each.startswith(f"{key}-")]:
-            hint = f'Jinja reads a hyphen as a minus, so write {self._kind}["{longer[0]}"].'
-        return f"'{self._kind}.{key}' is not defined", hint.rstrip()
+
+def _spelling_hint(name: str, table: str, known: Collection[str]) -> str:
+    """Return a sentence that names the key of the table that was probably meant, if any."""
+    for key in known:
+        if "-" in key and name in (key.partition("-")[0], key.replace("-", "_")):
+            return f'Jinja reads a hyphen as a minus, so write {table}["{key}"]. '
+    return did_you_mean(name, known)
 
 
-def _hyphened(key: object) -> str:
-    return str(key).replace("_", "-")
-
-
-def _explain(problem: Exception) -> Diagnostic:
-    """Return the error for an exception that a template raised, still without its place."""
-    if isinstance(problem, jinja2.TemplateNotFound):
-        return error("template.failed", "a partial is missing")
-    if isinstance(problem, _LimitError):
-        return error("template.limit", problem.args[0], hint=problem.args[1])
-    if isinstance(problem, _UnprintableError):
-        return error("template.failed", problem.args[0], hint=problem.args[1])
+def _explain(problem: Exception) -> SkillOverlayError:
+    """Return our error for an exception that a template raised."""
+    if isinstance(problem, SkillOverlayError):
+        return problem
+    # With no memory left even for a traceback, Python loses its error and gives a SystemError.
+    if isinstance(problem, MemoryError | OverflowError | SystemError):
+        return _LimitError("the template ran out of memory")
     message, hint = f"the template failed: {problem}", f"Fix the expression. {_RAW_HINT}"
     if isinstance(problem, UnicodeEncodeError):
-        message = (
-            f"the template gives {problem.object[problem.start]!r}, which is not a valid character"
-        )
+        character = problem.object[problem.start]
+        message = f"the template gives {character!r}, which is not a valid character"
         hint = "Correct the escape; if it comes from the folder's name, use a UTF-8 locale."
     elif isinstance(problem, RecursionError):
         message = "macros call each other without end, or tags are nested too deep"
         hint = "Break the cycle."
-    return error("template.failed", message, hint=hint)
-
-
-def _compile_partial(source: TemplateText, name: str) -> CodeType:
-    if (source, name) not in _compiled:
-        if sum(len(each.text) for each, _ in _compiled) > MIB:
-            _compiled.clear()
-        _compiled[source, name] = _compile(source, name)
-    return _compiled[source, name]
+    return template_failure(message[:_LONGEST_MESSAGE], hint)
 
 
 def _compile(source: TemplateText, name: str) -> CodeType:
@@ -418,8 +386,9 @@ def _compile(source: TemplateText, name: str) -> CodeType:
     def restore(text: str) -> str:
         return _SET_ASIDE.sub(lambda found: prose[int(found[1])], text).replace(mask, "{")
 
+    parser = _Parser(environment, skeleton, name, str(source.path))
     try:
-        tree = environment.parse(skeleton, name, str(source.path))
+        tree = parser.parse()
         for node in list(tree.find_all((nodes.Output, nodes.Const, nodes.Concat))):
             if isinstance(node, nodes.Output):
                 node.nodes = list(_with_marks(node.nodes, source.path, restore))
@@ -432,12 +401,16 @@ def _compile(source: TemplateText, name: str) -> CodeType:
     except jinja2.TemplateSyntaxError as problem:
         message, line = (problem.message or "invalid syntax").rstrip("."), problem.lineno
         hint = f"Fix the tag. {_RAW_HINT}"
-        if unclosed := _unclosed_tag(masked, message, line):
+        if unclosed := _unclosed_tag(masked, message, line, parser.open_tags):
             line, opener, closer = unclosed
             message, hint = f"this {opener} is never closed", f"Add its {closer}."
             hint += "" if "raw" in opener else f" {_RAW_HINT}"
         found = error("template.syntax", message[:_LONGEST_MESSAGE], source.path, line, hint)
         raise SkillOverlayError(found) from None
+
+
+_compile_partial = functools.lru_cache(maxsize=256)(_compile)
+"""Each partial is compiled once for all skills."""
 
 
 def _set_prose_aside(source: str) -> tuple[str, list[str]]:
@@ -472,55 +445,38 @@ def _with_marks(
         yield piece
 
 
-def _unclosed_tag(source: str, message: str, error_line: int) -> tuple[int, str, str] | None:
+class _Parser(Parser):
+    """Jinja's parser, which also keeps the line and the name of each tag that it is inside of."""
+
+    open_tags: tuple[tuple[int, str], ...] = ()
+
+    def parse_statement(self) -> nodes.Node | list[nodes.Node]:
+        self.open_tags += ((self.stream.current.lineno, self.stream.current.value),)
+        statement = super().parse_statement()
+        self.open_tags = self.open_tags[:-1]
+        return statement
+
+
+def _unclosed_tag(
+    source: str, message: str, error_line: int, open_tags: tuple[tuple[int, str], ...]
+) -> tuple[int, str, str] | None:
     """Return the line, the start and the missing end of the tag that caused a syntax error.
 
     Jinja notices an open tag only later, often at the very end of the template.
     """
-    blocks: list[tuple[int, list[str]]] = []
-    words: list[str] = []
-    open_line, opener = 0, ""
-    with suppress(jinja2.TemplateSyntaxError):
-        for line, kind, text in jinja2.Environment().lex(source):
-            if kind in ("block_begin", "variable_begin"):
-                open_line, opener, words = line, text.strip()[:2], []
-                if kind == "block_begin":
-                    blocks.append((line, words))
-            elif kind in ("block_end", "variable_end"):
-                opener = ""
-            elif opener and kind != "whitespace":
-                words.append(text)
-    if innermost := re.search(r"innermost block that needs to be closed is '(\w+)'", message):
-        return _unclosed_block(innermost[1], blocks, message, error_line)
     if "end of raw" in message:
         return error_line, "{% raw %}", "{% endraw %}"
-    if not opener or open_line > error_line:
-        return None
-    closer = "}}" if opener == "{{" else "%}"
-    own_line, *later_lines = source.split("\n")[open_line - 1 :]
-    rest = "\n".join([own_line.rpartition(opener)[2], *later_lines])
-    return None if closer in re.split(r"\{[{%]", rest)[0] else (open_line, opener, closer)
-
-
-def _unclosed_block(
-    name: str, blocks: list[tuple[int, list[str]]], message: str, error_line: int
-) -> tuple[int, str, str] | None:
-    """Find the open `{% name %}` among `blocks`, which has the line and words of each tag."""
-    tags = [(line, words[0], words) for line, words in blocks if words]
-    unknown = re.search(r"unknown tag '(\w+)'", message)
-    # A tag that ends no block of the template is itself the fault.
-    if unknown and unknown[1] not in {f"end{tag}" for _, tag, _ in tags}:
-        return None
-    open_lines: list[int] = []
-    for line, tag, words in tags:
-        if unknown and (line, tag) == (error_line, unknown[1]):
-            break
-        is_assignment = tag == "set" and "=" in takewhile("|".__ne__, words)
-        if tag == name and not is_assignment:
-            open_lines.append(line)
-        elif tag == f"end{name}":
-            del open_lines[-1:]
-    return (open_lines[-1], f"{{% {name} %}}", f"{{% end{name} %}}") if open_lines else None
+    # The end of an outer block shows that the inner one is still open.
+    ends_outer = any(open_tags[-1][1] == f"end{name}" for _, name in open_tags)
+    if ends_outer or (open_tags and "end of template. Jinja was looking" in message):
+        line, name = open_tags[-2 if ends_outer else -1]
+        return line, f"{{% {name} %}}", f"{{% end{name} %}}"
+    broken = _TAG.sub(lambda tag: "\n" * tag[0].count("\n"), source)
+    for found in re.finditer(r"(?s)(\{[{%])(.*?)(?=\{[{%]|\Z)", broken):
+        line, closer = line_at(broken, found.start()), "}}" if found[1] == "{{" else "%}"
+        if closer not in found[2]:
+            return (line, found[1], closer) if line <= error_line else None
+    return None
 
 
 class _CapturedText(str):
@@ -562,11 +518,11 @@ class _Sandbox(SandboxedEnvironment):
             plain.append(_MARK.sub("", piece))
             size += len(plain[-1])
             if size > TEXT_BYTES:
-                message = f"the template makes over {TEXT_BYTES:,} characters"
+                too_long = _LimitError(f"the template makes over {TEXT_BYTES:,} characters")
                 if isinstance(pieces, Generator):
                     # Raised inside the template, the error gets its line.
-                    pieces.throw(_LimitError(message, COSTLY_HINT))
-                raise _LimitError(message, COSTLY_HINT)
+                    pieces.throw(too_long)
+                raise too_long
         text = _CapturedText("".join(plain))
         text._with_marks = "".join(marked)
         return text
@@ -587,16 +543,6 @@ class _Sandbox(SandboxedEnvironment):
         if isinstance(left, str) and "%(" not in left:
             right = tuple(map(_printable, right)) if isinstance(right, tuple) else _printable(right)
         return super().call_binop(context, operator, left, right)
-
-    def join_path(self, template: str, parent: str) -> str:
-        """Check the depth of includes. Jinja calls this for `include`, `import` and `extends`."""
-        assert isinstance(self.loader, TemplateRun)
-        running = self.loader.running_templates()
-        depth = sum(frame.f_code.co_name == t.root_render_func.__name__ for t, frame in running)
-        if depth > INCLUDE_DEPTH:
-            message = f"templates include each other more than {INCLUDE_DEPTH} deep"
-            raise _LimitError(message, "Break the cycle.")
-        return template
 
 
 def _value_to_print(value: object) -> object:
@@ -624,7 +570,7 @@ def _from_json(text: object) -> object:
         return json.loads(str(text))
     except json.JSONDecodeError as problem:
         hint = f"Let the program print only JSON. It gave: {problem.doc[:80]!r}"
-        raise _UnprintableError(f"this is not JSON: {problem}", hint) from None
+        raise template_failure(f"this is not JSON: {problem}", hint) from None
 
 
 def _as_data(value: object) -> object:
@@ -639,12 +585,12 @@ def _as_data(value: object) -> object:
         return list(map(_as_data, value))
     if isinstance(value, Iterable):
         hint = "Turn it into text with a filter, such as: | join(', ')"
-        raise _UnprintableError("this expression gives a sequence, not text", hint)
+        raise template_failure("this expression gives a sequence, not text", hint)
     name = getattr(value, "__name__", None) or getattr(value, "name", None)
     if callable(value) and isinstance(name, str):
         hint = f"Call it, as in {name}(), or correct the name."
-        raise _UnprintableError(f"'{name}' is a macro or a method, not text", hint)
-    raise _UnprintableError("this expression gives no text", "Print one of its attributes.")
+        raise template_failure(f"'{name}' is a macro or a method, not text", hint)
+    raise template_failure("this expression gives no text", "Print one of its attributes.")
 
 
 @functools.cache

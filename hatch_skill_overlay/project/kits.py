@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import re
 import sys
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -15,7 +15,6 @@ from hatch_skill_overlay.context.agents import PROJECT_FOLDERS
 from hatch_skill_overlay.context.overlays import OverlayFinder
 from hatch_skill_overlay.context.packages import (
     PACKAGE_PREFIX,
-    Package,
     current_environment,
     list_packages,
     normalize_package_name,
@@ -73,10 +72,7 @@ class Kit:
 
 
 class _KitNotFoundError(Exception):
-    """An entry of `extends` leads to no kit."""
-
-    def __init__(self, reason: str, hint: str) -> None:
-        self.reason, self.hint = reason, hint
+    """An entry of `extends` leads to no kit. The arguments are the reason and a hint."""
 
 
 def find_kits(bounds: Bounds, settings: Settings, files: Sequence[Path]) -> list[Kit]:
@@ -92,7 +88,7 @@ def find_kits(bounds: Bounds, settings: Settings, files: Sequence[Path]) -> list
                 else:
                     folder = _kit_in_folder(entry, bounds, parent)
             except _KitNotFoundError as problem:
-                message, hint = f"the kit '{entry}' {problem.reason}", problem.hint
+                message, hint = f"the kit '{entry}' {problem.args[0]}", problem.args[1]
                 place = place_of_setting("extends", files)
                 raise SkillOverlayError(error("kit.missing", message, *place, hint)) from None
             if real_path(folder) not in seen:
@@ -176,7 +172,10 @@ def _kit_in_package(entry: str, bounds: Bounds, permission: Permission) -> Path:
         hint = "Give the name alone. A version or an address belongs in the project's requirements."
         raise _KitNotFoundError("is not a package's name", hint)
     name = normalize_package_name(name)
-    packages = list(_reachable_packages(bounds, permission))
+    environment = current_environment(bounds.folders)
+    own = list(list_packages(environment)) if environment else []
+    running = list(list_packages(Path(sys.prefix), [Path(each) for each in sys.path if each]))
+    packages = running + own if permission is Permission.HOSTED else own + running
     if (package := next((each for each in packages if each.name == name), None)) is None:
         hint = did_you_mean(name, [each.name for each in packages])
         hint += f"Install {name} here. For a build, list it in 'requires' under [build-system]."
@@ -188,11 +187,3 @@ def _kit_in_package(entry: str, bounds: Bounds, permission: Permission) -> Path:
         return min(folders, key=lambda folder: len(folder.parts))
     hint = f"A kit's package has a {SETTINGS_FILE}, which may be empty, beside its templates/."
     raise _KitNotFoundError(f"has no {SETTINGS_FILE}", hint)
-
-
-def _reachable_packages(bounds: Bounds, permission: Permission) -> Iterator[Package]:
-    """Yield the packages of the project's environment, and then those of the running Python."""
-    environment = current_environment(bounds.folders)
-    own = list(list_packages(environment)) if environment else []
-    running = list(list_packages(Path(sys.prefix), [Path(each) for each in sys.path if each]))
-    yield from (*running, *own) if permission is Permission.HOSTED else (*own, *running)

@@ -414,7 +414,6 @@ def _changes_in_place(
     is_shared: bool,
 ) -> Iterator[Change]:
     """Yield the changes that update the generated files beside a skill's template."""
-    assert skill.merged
     digests = {name: text_digest(searchable(file.read())) for name, file in files.items()}
     base, output = text_digest(skill.base.text or ""), digests.pop(SKILL_FILE)
     owner = _stamp_owner(project, skill.folder)
@@ -427,9 +426,7 @@ def _changes_in_place(
         return is_given_again or built.wrote(name, content)
 
     for name, file in files.items():
-        content = (
-            add_stamp(skill.merged.text, stamp).encode() if name == SKILL_FILE else file.read()
-        )
+        content = add_stamp(skill.text, stamp).encode() if name == SKILL_FILE else file.read()
         changes = _change_to(skill.folder / name, content, file.mode, partial(is_ours, name))
         yield from filterfalse(_changes_only_line_ends, changes)
     yield from _removals_in_place(built, kept=files)
@@ -489,8 +486,8 @@ def _is_only_formatted(old: bytes, new: bytes | None, is_ours: _IsOurs) -> bool:
 
 def _is_ours_if_unformatted(content: bytes, is_ours: _IsOurs) -> bool:
     """Return whether a build wrote the content, even if a formatter has changed it since."""
-    if is_ours(content) or comments.PREFIX.encode() not in content:
-        return is_ours(content)
+    if is_ours(content):
+        return True
     text = content.decode(errors="surrogateescape")
     return bool(before_formatting(text, lambda t: is_ours(t.encode(errors="surrogateescape"))))
 
@@ -514,11 +511,8 @@ def _hand_edit_diagnostic(change: Change) -> Diagnostic:
 
 
 def _out_of_date_error(change: Change) -> Diagnostic:
-    hint = "Run the same build without --check."
-    if change.state == "missing":
-        return error("output.stale", "this output is missing", change.path, hint=hint)
-    if change.state == "orphaned":
-        return error("output.stale", "this output is no longer built", change.path, hint=hint)
-    if change.is_hand_edited:
+    if change.state == "stale" and change.is_hand_edited:
         return _hand_edit_diagnostic(change)
-    return error("output.stale", "this output is out of date", change.path, hint=hint)
+    words = {"missing": "missing", "orphaned": "no longer built", "stale": "out of date"}
+    hint = "Run the same build without --check."
+    return error("output.stale", f"this output is {words[change.state]}", change.path, hint=hint)

@@ -12,13 +12,7 @@ from hatch_skill_overlay.compose import Base, Layers, compose
 from hatch_skill_overlay.context.plugins import PLUGIN_FILES
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error, os_error
 from hatch_skill_overlay.disk import reader
-from hatch_skill_overlay.disk.reader import (
-    FILE_BYTES,
-    TEXT_BYTES,
-    read_bytes,
-    real_path,
-    require_small,
-)
+from hatch_skill_overlay.disk.reader import FILE_BYTES, TEXT_BYTES, read_bytes, real_path
 from hatch_skill_overlay.document.hosts import POLICY_FILE, HostChange
 from hatch_skill_overlay.document.markdown import Link, relative_links
 from hatch_skill_overlay.document.names import SKILL_FILE, is_in_overlay, is_skill_file, is_template
@@ -92,7 +86,7 @@ class OutputCollector:
         try:
             _require_utf8_name(name, path)
             status = require_publishable(path, self.renderer.project)
-            require_small(status.st_size, FILE_BYTES, path)
+            reader.require_small(status.st_size, FILE_BYTES, path)
             file = OutputFile(name, path, status.st_mode & 0o777)
             if selection.renders(path):
                 rendered = self.renderer.render(path, skill_folder, skill_name)

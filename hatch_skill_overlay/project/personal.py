@@ -170,21 +170,19 @@ class Screen:
         origin = f"from {short_path(first.origin, self.project.root)}"
         if not private:
             message = f"this file has text {origin}, and is published since team files have it too"
-            return note(
-                _ID, message, match.path, "If the text is private, delete it from this file."
-            )
+            hint = "If the text is private, delete it from this file."
+            return note(_ID, message, match.path, hint)
         if match.is_overlay_copy and self.is_for_others and not is_required:
             result.left_out.add(match.path)
             return _left_out_warning(match.path, f"it is mostly your personal text {origin}")
         result.holds_personal_text = True
+        hint = "Delete the text here. If it is for the team, commit this file first."
         if match.is_installed_copy:
             hint = "Copy the skill as its author gave it, without your edits."
         elif match.is_overlay_copy:
             hint = (
                 "Delete the text here. If it is for the team, delete it from your overlay instead."
             )
-        else:
-            hint = "Delete the text here. If it is for the team, commit this file first."
         line = _first_line_of(first, match.text)
         return self._personal_text_diagnostic(match.path, line, origin, hint)
 
@@ -193,9 +191,8 @@ class Screen:
     ) -> Diagnostic:
         message = f"{subject} holds personal text {origin}"
         if self.is_for_others:
-            return error(
-                _ID, f"{message}, which other people would be able to read", path, line, hint
-            )
+            message += ", which other people would be able to read"
+            return error(_ID, message, path, line, hint)
         return warning(_ID, f"{message}, so do not share the output", path, line, hint)
 
     def _find_excerpts(self, path: Path, text: str) -> _Match | None:
@@ -253,11 +250,8 @@ class Screen:
 
     def _folders_above(self, path: Path) -> list[Path]:
         """Return the folders around the path, except for the project's root and those above it."""
-        return [folder for folder in path.parents if folder not in self._root_and_above]
-
-    @cached_property
-    def _root_and_above(self) -> set[Path]:
-        return {self.project.root, *self.project.root.parents}
+        root = self.project.root.parts
+        return [folder for folder in path.parents if folder.parts != root[: len(folder.parts)]]
 
 
 def personal_excerpts(lookup: OverlayFinder) -> list[Excerpt]:

@@ -79,10 +79,13 @@ class Audience(Enum):
     """Sdists and sites. No request adds personal text."""
 
 
-class ComputedMetadata(NamedTuple):
-    """The fields of a project's metadata that Hatch works out."""
+class HatchSettings(NamedTuple):
+    """What the project's settings for Hatch mean for its skills."""
 
+    build: Mapping[str, Any] = {}
+    """The table `[tool.hatch.build]`."""
     fields: tuple[str, ...] = ()
+    """The fields of the project's metadata that Hatch works out."""
     runs_code: bool = False
     """Whether Hatch runs a plugin or the project's code for that, and does not just read a file."""
 
@@ -112,7 +115,7 @@ class Project:
     excluded_by_host: frozenset[Path] | None = None
     metadata: Mapping[str, Any] = field(default_factory=dict)
     """The `[project]` table as it is written."""
-    hatch: ComputedMetadata = field(default_factory=ComputedMetadata)
+    hatch: HatchSettings = field(default_factory=HatchSettings)
     program_outputs: dict[str, str | SkillOverlayError] = field(default_factory=dict, compare=False)
     """The result of each program that this build ran. Copies of the project share the table."""
     regions_read: dict[Path, set[str | None]] = field(default_factory=dict, compare=False)
@@ -123,12 +126,6 @@ class Project:
         """The output of each command that this build has used so far, by the command's name."""
         results = ((name, self.program_outputs.get(name)) for name in self.settings.commands)
         return {name: text for name, text in results if isinstance(text, str)}
-
-    @property
-    def metadata_fields(self) -> list[str]:
-        """The names that a template's `project` has."""
-        names = ["name", *self.metadata, *self.hatch.fields]
-        return [each for each in dict.fromkeys(names) if each != "dynamic"]
 
     @cached_property
     def out(self) -> Path:
@@ -214,7 +211,7 @@ class Project:
         """The folders of the skills outside the sources, but for those that a package ships."""
         if self.is_just_home:
             return []
-        found = self.found
+        found = self.found  # The search itself is to be watched.
         with unwatched():
             folders = find_skills_elsewhere(found, self.selection)
             packaged = self._package_skill_folders()
@@ -410,7 +407,9 @@ def load_project(
     settings = merge_tables([*written, *tables])
     metadata = (table_at(pyproject, "project", pyproject_path) or Table({})).values
     version, remarks = str(metadata.get("version") or version or ""), []
-    hatch = _hatch_table(bounds, pyproject)
+    hatch = table_under(pyproject, "tool", "hatch")
+    if reader.is_file(hatch_toml := root / "hatch.toml") and bounds.contains(hatch_toml):
+        hatch = {**hatch, **read_toml(hatch_toml)}
     source, has_hooks = table_under(hatch, "version"), bool(table_under(hatch, "metadata", "hooks"))
     is_from_file = source.get("source", "regex") == "regex"
     if source and not version and bounds.contains(record := root / "PKG-INFO"):
@@ -435,7 +434,9 @@ def load_project(
         files,
         uses_tool=bool(written),
         metadata=metadata,
-        hatch=ComputedMetadata(tuple(computed), has_hooks or not is_from_file),
+        hatch=HatchSettings(
+            table_under(hatch, "build"), tuple(computed), has_hooks or not is_from_file
+        ),
         is_foreign=is_foreign,
         allowed_folders=allowed,
         settings_remarks=tuple(remarks),
@@ -482,13 +483,6 @@ def is_shared_from_home(path: Path, home: Home) -> bool:
     if git_root(real_path(home.store)) == root and tracks_files_in(home.store):
         return False
     return tracks_files_in(path.parent if path.parent == root else path.parents[1])
-
-
-def _hatch_table(bounds: Bounds, pyproject: Mapping[str, Any]) -> dict[str, Any]:
-    """Return Hatch's settings. Those in `hatch.toml` replace those in `pyproject.toml`."""
-    path = bounds.root / "hatch.toml"
-    has_file = reader.is_file(path) and bounds.contains(path)
-    return {**table_under(pyproject, "tool", "hatch"), **(read_toml(path) if has_file else {})}
 
 
 def _outside_project_warning(

@@ -239,7 +239,6 @@ def render_project(
     for source in needed:
         if source not in built and source not in unchanged:
             built[source] = build_skill(source, renderer, layers, publication, render, installer)
-            _count_files(built[source].files, renderer.total)
     skills = tuple(built[source] for source in sources if source not in unchanged)
 
     if is_whole:
@@ -318,11 +317,8 @@ def installed_left_out_notes(paths: Collection[Path], root: Path) -> Iterator[Di
     if paths:
         names = some_of({short_path(path, root) for path in paths})
         hint = "To see them, run 'mkdocs serve'. To publish your own, move them into a project."
-        yield note(
-            "publish.left-out",
-            f"these are installed skills, so they are not published: {names}",
-            hint=hint,
-        )
+        message = f"these are installed skills, so they are not published: {names}"
+        yield note("publish.left-out", message, hint=hint)
 
 
 def screen_for(project: Project, layers: LayerChoice, skills: Sequence[BuiltSkill]) -> Screen:
@@ -347,7 +343,7 @@ def _published_skills(
     project: Project, target: Target, sources: Sequence[SkillSource], remarks: list[Diagnostic]
 ) -> tuple[Publication, tuple[SkillSource, ...]]:
     """Return the target's rules and the skills that they allow. Add notes to `remarks`."""
-    publication = Publication.for_target(project.selection, target, project.from_sdist)
+    publication = Publication.for_target(project, target)
     if target == "site":
         is_installed = installed_file_test(project)
         installed = [source.folder for source in sources if is_installed(source.file)]
@@ -393,12 +389,6 @@ def _with_link_and_name_checks(
     return replace(rendering, skills=tuple(skills), remarks=remarks)
 
 
-def _count_files(files: Sequence[OutputFile], total: SourceTotal) -> None:
-    """Add a finished skill's files to the total, which has the rendered bytes already."""
-    if total.is_limited:
-        total.add(len(files), sum(file.size for file in files if not file.rendered))
-
-
 def _check_portable(files: Iterable[OutputFile], folder: str = "") -> Iterator[Diagnostic]:
     """Warn of each file of the output that some system cannot hold."""
     for file in files:
@@ -427,12 +417,8 @@ def _duplicate_names(
     by_folder: dict[object, BuiltSkill] = {}
     by_name: dict[object, BuiltSkill] = {}
     found: dict[SkillSource, Iterable[Diagnostic]] = {}
-    built = set(project.skills)
     for skill in rendering.skills:
-        plugin: object = skill.source.plugin if keeps_plugins_apart else None
-        folder = skill.source.folder.parent
-        if skill.source not in built and any(map(folder.match, PROJECT_FOLDERS)):
-            plugin = folder  # Each agent's folder may have its own copy of an installed skill.
+        plugin = skill.source.plugin if keeps_plugins_apart else None
         name = skill.frontmatter.text("name") or skill.name
         same_folder = by_folder.setdefault((plugin, skill.name.casefold()), skill)
         same_name = by_name.setdefault((plugin, name), skill)

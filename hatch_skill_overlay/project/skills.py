@@ -21,7 +21,6 @@ from hatch_skill_overlay.diagnostics import (
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.cache import Reads, separate_reads
 from hatch_skill_overlay.disk.reader import bytes_or_empty, read_bytes
-from hatch_skill_overlay.document.comments import PLACEHOLDER
 from hatch_skill_overlay.document.frontmatter import (
     Flaw,
     Frontmatter,
@@ -29,13 +28,8 @@ from hatch_skill_overlay.document.frontmatter import (
     frontmatter_text,
     parse_frontmatter,
 )
-from hatch_skill_overlay.document.hosts import (
-    MANUAL_KEY,
-    HostChange,
-    can_drop_keys_safely,
-    is_manual,
-)
-from hatch_skill_overlay.document.markdown import find_in_prose, kinds_near, relative_links
+from hatch_skill_overlay.document.hosts import HostChange, can_drop_keys_safely, is_manual
+from hatch_skill_overlay.document.markdown import relative_links
 from hatch_skill_overlay.document.names import (
     SKILL_FILE,
     SKILL_TEMPLATE,
@@ -58,7 +52,7 @@ from hatch_skill_overlay.project.outputs import (
     require_publishable,
 )
 from hatch_skill_overlay.project.project import Project
-from hatch_skill_overlay.project.templates import Rendered, Renderer
+from hatch_skill_overlay.project.templates import LineOrigin, Rendered, Renderer
 
 FoundOverlays = tuple[list[Overlay], list[Diagnostic]]
 RenderBase = Callable[[SkillSource, str, Renderer], Rendered]
@@ -150,12 +144,14 @@ class BuiltSkill:
         return line
 
 
-def render_base(source: SkillSource, name: str, renderer: Renderer) -> Rendered:
-    """Return the skill's `SKILL.md` without its overlays."""
+def render_base(
+    source: SkillSource, name: str, renderer: Renderer, compiled: bytes | None = None
+) -> Rendered:
+    """Return the skill's `SKILL.md` without its overlays. `compiled` is as for `render`."""
     try:
         require_publishable(source.file, renderer.project)
         if source.is_template:
-            return renderer.render(source.file, source.folder, name)
+            return renderer.render(source.file, source.folder, name, compiled)
         return Rendered(source.file, read_text(source.file).encode())
     except SkillOverlayError as problem:
         return Rendered(source.file, None, diagnostics=problem.diagnostics)
@@ -208,8 +204,7 @@ def build_skill(
         overlays, overlay_problems = found = find_skill_overlays(source, name, project, layers)
     with reads_except_overlays as file_reads:
         contents = skill_contents(source, project.selection, in_project=True)
-        names = source.overlay_names(name), source.accepted_names(name)
-        given = _only_variables(installer(*names)) if installer else []
+        given = _installers_variables(installer, source, name) if installer else []
         overlays, unused = _drop_unused_variables([*given, *overlays], source, contents, project)
         if variables := merged_variables(overlays):
             # `render` may answer from a cache, which knows nothing of these variables.
@@ -217,7 +212,6 @@ def build_skill(
         base = render(source, name, renderer)
         problems = (
             *base.diagnostics,
-            *_check_quoted_placeholders(base),
             *_check_file_name_case(source.file),
             *unloadable_warnings(source.file, renderer.host),
             *overlay_problems,
@@ -226,10 +220,13 @@ def build_skill(
         )
         skill = BuiltSkill(name, source, base, tuple(overlays), diagnostics=problems)
         outputs = _other_files(skill, contents, renderer, publication)
-        skill = _compose_and_check(skill, outputs)
+        skill = _compose_and_check(_fit_to_host(skill, renderer), outputs)
+    files = (*skill.files, *outputs.files.values())
+    if project.is_foreign:  # The total has the rendered bytes already.
+        renderer.total.add(len(files), sum(file.size for file in files if not file.rendered))
     return replace(
         skill,
-        files=(*skill.files, *outputs.files.values()),
+        files=files,
         partials=tuple(dict.fromkeys([*base.partials, *outputs.partials])),
         folders=tuple(contents.folders),
         diagnostics=(*skill.diagnostics, *outputs.diagnostics),
@@ -254,11 +251,13 @@ def unloadable_warnings(path: Path, host: str) -> Iterator[Diagnostic]:
         yield warning("file.unloadable", message, path, hint="Link the skill's folder instead.")
 
 
-def _only_variables(overlays: Sequence[Overlay]) -> list[Overlay]:
+def _installers_variables(
+    find: InstallersOverlays, source: SkillSource, name: str
+) -> list[Overlay]:
     """Return just the variables of an installing user's overlays. `apply` adds the rest later."""
     return [
         Overlay(each.layer, each.path, (), (), header=each.header._replace(keys=()))
-        for each in overlays
+        for each in find(source.overlay_names(name), source.accepted_names(name))
         if each.header.variables
     ]
 
@@ -285,12 +284,14 @@ def _other_files(
     """Copy or render every file of the skill except its `SKILL.md`."""
     outputs = OutputCollector(renderer)
     outputs.report_left_out(contents, skill.folder)
-    skipped = set(_written_by_earlier_build(skill.source))
+    # The files that a build in place put beside the template are not sources.
+    top, built = skill.folder, BuiltInPlace(skill.folder)
+    names = set(built.names) - {SKILL_FILE} if skill.source.is_template else ()
+    skipped = {top / name for name in names if built.wrote(name, bytes_or_empty(top / name))}
     if publication:
         withheld = list(filter(publication.withholds, contents.files))
         outputs.diagnostics += publication.withheld_notes(withheld, skill.folder)
         skipped.update(withheld)
-    top = skill.folder
     inner_skills = {p.parent for p in contents.files if p.name == SKILL_TEMPLATE} - {top}
     for path in contents.files:
         if path not in skipped:
@@ -299,23 +300,14 @@ def _other_files(
     return outputs
 
 
-def _written_by_earlier_build(source: SkillSource) -> Iterator[Path]:
-    """Yield the files that a build in place put beside the template. They are not sources."""
-    built = BuiltInPlace(source.folder)
-    for name in built.names if source.is_template else ():
-        if name != SKILL_FILE and built.wrote(name, bytes_or_empty(source.folder / name)):
-            yield source.folder / name
-
-
-def _compose_and_check(unfitted: BuiltSkill, outputs: OutputCollector) -> BuiltSkill:
-    """Fit, compose and check `SKILL.md`. The overlays' changes to other files go to `outputs`."""
+def _compose_and_check(skill: BuiltSkill, outputs: OutputCollector) -> BuiltSkill:
+    """Compose and check `SKILL.md`. The overlays' changes to other files go to `outputs`."""
     renderer, files = outputs.renderer, outputs.files
-    skill = _fit_to_host(unfitted, renderer)
     base, text, problems = skill.base, skill.base.text, list(skill.diagnostics)
     if text is None:
         problems += (each for overlay in skill.overlays for each in overlay.diagnostics)
         return replace(skill, diagnostics=tuple(problems))
-    was_manual = renderer.project.fit.drops(MANUAL_KEY) and _is_manual_only(unfitted)
+    was_manual = is_manual(skill.dropped_keys)
     needs_policy = renderer.host in BY_HOST and BY_HOST[renderer.host].needs_policy
     composed = compose(
         Base(text, base.frontmatter, list(files), lambda name: files[name].read(), was_manual),
@@ -350,7 +342,7 @@ def _fit_to_host(skill: BuiltSkill, renderer: Renderer) -> BuiltSkill:
         skill = replace(skill, base=skill.base.with_fitted_text(fitted))
         changes += fitted.changes
     overlays = []
-    for overlay in skill.overlays:
+    for overlay in weakest_first(skill.overlays):
         values |= {each.key: each.value for each in overlay.header.keys}
         if dropped := [each.key for each in overlay.header.keys if fit.drops(each.key)]:
             changes += (f"drops the key '{key}' of the {overlay.layer} overlay" for key in dropped)
@@ -362,14 +354,6 @@ def _fit_to_host(skill: BuiltSkill, renderer: Renderer) -> BuiltSkill:
     return replace(
         skill, overlays=tuple(overlays), host_changes=host_changes, dropped_keys=dropped_keys
     )
-
-
-def _is_manual_only(skill: BuiltSkill) -> bool:
-    """Return whether the base or an overlay forbids the agent to start the skill by itself."""
-    values: dict[str, object] = {MANUAL_KEY: frontmatter_text(skill.base.text or "", MANUAL_KEY)}
-    for overlay in weakest_first(skill.overlays):
-        values |= {each.key: each.value for each in overlay.header.keys}
-    return is_manual(values)
 
 
 def _add_composed_files(skill: BuiltSkill, composed: Composed, outputs: OutputCollector) -> None:
@@ -402,17 +386,6 @@ def _main_file(skill: BuiltSkill, merged: Merged, host: str) -> OutputFile:
     return OutputFile(SKILL_FILE, source, mode, content, links)
 
 
-def _check_quoted_placeholders(base: Rendered) -> Iterator[Diagnostic]:
-    """Refuse a placeholder from a quoted file or a command, which would become the slot."""
-    lines = split_lines(base.text or "") if base.uses_inputs else []
-    for index, match in find_in_prose(PLACEHOLDER, lines, kinds_near(lines, ["USER_OVERLAY"])):
-        path, number = base.origin(index + 1)
-        if not PLACEHOLDER.search(_read_line(path, number)):
-            message = f"this line inserts text that contains {match[0]}, so overlays would go there"
-            hint = "To show the text as it is written, put this line in a code fence."
-            yield error("placeholder.leftover", message, path, number, hint)
-
-
 def _check_file_name_case(path: Path) -> Iterator[Diagnostic]:
     right = SKILL_TEMPLATE if is_template(path) else SKILL_FILE
     if path.name != right and path.name.lower() == right.lower():
@@ -438,11 +411,14 @@ def _check_finished_text(
     """Yield the problems of the finished `SKILL.md`, each at the source line that wrote it."""
     name = None if skill.source.in_own_folder else composed.frontmatter.text("name")
     problems = composed.check(name or skill.name, host_named(renderer.host))
-    if not skill.source.is_template:
-        yield from at_source_lines(problems, skill.base)
-        return
-    yield from map(_with_yaml_filter_hint, at_source_lines(problems, skill.base))
-    if "\\n" in repr(renderer.project.settings.variables):
+    for problem in at_source_lines(problems, skill.base):
+        if skill.source.is_template and problem.is_yaml_fault and problem.path and problem.line:
+            line = LineOrigin(problem.path, problem.line).read()
+            # With an invisible character in the template's own text, the variable is not to blame.
+            if "{{" in line and line.rstrip("\r\n").isprintable():
+                problem = replace(problem, hint=_YAML_FILTER_HINT)
+        yield problem
+    if skill.source.is_template and "\\n" in repr(renderer.project.settings.variables):
         yield from _check_split_values(skill.base, composed.frontmatter)
 
 
@@ -451,23 +427,8 @@ def _check_split_values(base: Rendered, frontmatter: Frontmatter) -> Iterator[Di
     parts = {line: f"the key '{key}'" for key, line in frontmatter.key_lines.items()}
     parts[body_start(split_lines(base.text or ""))] = "the end of the frontmatter"
     for line, part in parts.items():
-        if line > 2 and base.origin(line) == base.origin(line - 1):
-            path, number = base.origin(line)
-            # A tag at the start of its line is meant to give whole lines.
-            if not _read_line(path, number).lstrip().startswith("{"):
-                message = f"a variable's value has a line break, and what follows it became {part}"
-                yield warning("frontmatter.split-value", message, path, number, _YAML_FILTER_HINT)
-
-
-def _with_yaml_filter_hint(problem: Diagnostic) -> Diagnostic:
-    """Return the problem with a hint of the `yaml` filter, if a variable broke the frontmatter."""
-    if problem.is_yaml_fault and problem.path and problem.line:
-        line = _read_line(problem.path, problem.line)
-        # With an invisible character in the template's own text, the variable is not to blame.
-        if "{{" in line and line.rstrip("\r\n").isprintable():
-            return replace(problem, hint=_YAML_FILTER_HINT)
-    return problem
-
-
-def _read_line(path: Path, number: int) -> str:
-    return "".join(split_lines(read_text(path))[number - 1 : number])
+        # A tag at the start of its line is meant to give whole lines.
+        is_split = line > 2 and (origin := base.origin(line)) == base.origin(line - 1)
+        if is_split and not origin.read().lstrip().startswith("{"):
+            message = f"a variable's value has a line break, and what follows it became {part}"
+            yield warning("frontmatter.split-value", message, *origin, _YAML_FILTER_HINT)

@@ -14,7 +14,6 @@ from hatch_skill_overlay.diagnostics import (
     Diagnostic,
     SkillOverlayError,
     did_you_mean,
-    error,
     some_of,
     warning,
 )
@@ -35,11 +34,11 @@ from hatch_skill_overlay.project.contents import without_personal_blocks
 from hatch_skill_overlay.project.project import Project
 from hatch_skill_overlay.project.template_text import (
     JINJA_OPENER,
-    Answer,
     NotAllowedError,
     Request,
     TemplateText,
     mask_literal_braces,
+    template_failure,
 )
 
 _REGION_MARK = re.compile(r"-+8<-+[ \t]+\[[ \t]*(start|end)[ \t]*:[ \t]*([\w-]+)[ \t]*\]")
@@ -64,26 +63,26 @@ class TemplateInputs:
         kits = (kit.folder / "templates" for kit in reversed(project.kits))
         self._folders = tuple(dict.fromkeys([skill_folder, *project.search_folders, *kits]))
 
-    def answer(self, request: Request) -> Answer:
-        """Return the value that the template asks for, or the errors that say why there is none."""
-        self.has_asked |= request.kind != "partial"
+    def answer(self, request: Request) -> object:
+        """Return the value that the template asks for, or the error that says why there is none."""
         try:
             if request.kind == "partial":
-                return Answer(self._partial(request.name))
+                return self._partial(request.name)
+            if request.kind == "why missing":
+                return template_failure(*self._explain_missing(request.name))
+            self.has_asked = True
             if request.kind == "file":
-                return Answer(self._quote(request.name, request.region))
-            # Few templates need these modules, which are slow to import.
-            from hatch_skill_overlay.project.commands import command_output
-            from hatch_skill_overlay.project.metadata import metadata_field
+                return self._quote(request.name, request.region)
+            # Few templates need this module, which is slow to import.
+            from hatch_skill_overlay.project.commands import command_output, metadata_field
 
-            if request.kind == "project":
-                return Answer(metadata_field(self._project, request.name))
-            return Answer(command_output(self._project, request.name))
+            value_of = metadata_field if request.kind == "project" else command_output
+            return value_of(self._project, request.name)
         except SkillOverlayError as problem:
             self.lacks_permission |= isinstance(problem, NotAllowedError)
-            return Answer(errors=problem.diagnostics)
+            return problem
 
-    def explain_missing(self, name: str) -> tuple[str, str]:
+    def _explain_missing(self, name: str) -> tuple[str, str]:
         """Return the message and the hint for a partial that the template did not get."""
         if (path := self._find(name)) and (reason := self._why_not_includable(path)):
             return f"'{name}' cannot be included: {reason}", "Move the text into a partial."
@@ -91,8 +90,7 @@ class TemplateInputs:
         if not _is_plain_relative(name):
             hint = f"Name a file below one of these, without '..' or hidden folders: {places}"
             return f"'{name}' cannot be included from there", hint
-        neighbours = {each for folder in self._folders for each in _names_beside(name, folder)}
-        hint = f"{did_you_mean(name, neighbours)}It is looked for in: {places}"
+        hint = f"{_did_you_mean_file(name, self._folders)}It is looked for in: {places}"
         return f"there is no file '{name}' to include", hint
 
     def _partial(self, name: str) -> TemplateText | None:
@@ -140,17 +138,16 @@ class TemplateInputs:
         path = root.joinpath(*PureWindowsPath(name).parts)
         if reason := self._why_not_quotable(name, path):
             hint = "Name a file that everybody who has the project gets, by its path from the root."
-            raise _read_error(f"'{name}' cannot be read: {reason}", hint)
+            raise template_failure(f"'{name}' cannot be read: {reason}", hint)
         if not reader.is_file(path):
-            hint = did_you_mean(name, set(_names_beside(name, root)))
-            hint += "The path starts at the root."
-            raise _read_error(f"there is no file '{name}' to read", hint)
+            hint = f"{_did_you_mean_file(name, [root])}The path starts at the root."
+            raise template_failure(f"there is no file '{name}' to read", hint)
         text = read_text(path)
         # In Python our comments can only be part of a string.
         is_personal = has_personal_mark(text) and path.suffix != ".py"
         if is_personal or without_personal_blocks(text, name) != text:
             hint = "Read the file that it was built from."
-            raise _read_error(f"'{name}' cannot be read: it holds personal text", hint)
+            raise template_failure(f"'{name}' cannot be read: it holds personal text", hint)
         self.quoted.append(path)
         self._project.regions_read.setdefault(path, set()).add(region)
         return text if region is None else _region_of(text, region, name)
@@ -195,17 +192,15 @@ def _region_of(text: str, region: str, name: str) -> str:
         hint = f"Put '--8<-- [start:{region}]' and '--8<-- [end:{region}]' in comments around it."
         if known:
             hint = f"{did_you_mean(region, known)}Its regions are: {some_of(known)}"
-        raise _read_error(f"'{name}' has no region '{region}'", hint)
+        raise template_failure(f"'{name}' has no region '{region}'", hint)
     start = marks.index(("start", region))
     if ("end", region) not in marks[start:] or marks.count(("start", region)) > 1:
         hint = f"Give it one '--8<-- [start:{region}]', and after that an '--8<-- [end:{region}]'."
-        raise _read_error(f"the region at {name}:{start + 1} has no end, or starts twice", hint)
+        raise template_failure(
+            f"the region at {name}:{start + 1} has no end, or starts twice", hint
+        )
     end = marks.index(("end", region), start)
     return "".join(line for line, mark in marked[start:end] if not mark)
-
-
-def _read_error(message: str, hint: str) -> SkillOverlayError:
-    return SkillOverlayError(error("template.failed", message, hint=hint))
 
 
 def _is_plain_relative(name: str) -> bool:
@@ -214,6 +209,8 @@ def _is_plain_relative(name: str) -> bool:
     return stays_inside(name) and not is_hidden
 
 
-def _names_beside(name: str, folder: Path) -> Iterator[str]:
-    paths = reader.glob(folder / PureWindowsPath(name).parent.as_posix(), "*")
-    return (path.relative_to(folder).as_posix() for path in paths)
+def _did_you_mean_file(name: str, tops: Collection[Path]) -> str:
+    """Suggest a file that lies beside the missing one, below any of these folders."""
+    inner = PureWindowsPath(name).parent.as_posix()
+    names = {name_from_root(path, top) for top in tops for path in reader.glob(top / inner, "*")}
+    return did_you_mean(name, names)

@@ -5,13 +5,12 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
-from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError
+from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error
 from hatch_skill_overlay.disk.reader import MIB
 from hatch_skill_overlay.document.text import split_lines
 
-INCLUDE_DEPTH = 32
 TEMPLATE_MEMORY = 512 * MIB
 COSTLY_HINT = "Shorten its loops and its values, or move the data to a file of its own."
 JINJA_OPENER = re.compile(r"\{[{%#]")
@@ -36,7 +35,7 @@ OriginSpan = tuple[int, str, int, int]
 a step, which is 1 for the template's own text and 0 for the lines of a printed value."""
 
 
-RequestKind = Literal["partial", "file", "commands", "project"]
+RequestKind = Literal["partial", "why missing", "file", "commands", "project"]
 
 
 class NotAllowedError(SkillOverlayError):
@@ -60,8 +59,8 @@ class RenderJob(NamedTuple):
     """The partials whose macros every template can use."""
     tables: Mapping[RequestKind, Sequence[str]]
     """The keys of `project` and `commands`. A value is asked for only once a template uses it."""
-    compiled: bytes | None = None
-    """The `compiled` of an earlier result for this very template, or empty to ask for one."""
+    compiled: bytes | None
+    """The `compiled` of an earlier result, empty to ask for a first one, or `None` to get none."""
 
 
 class JobResult(NamedTuple):
@@ -71,11 +70,9 @@ class JobResult(NamedTuple):
     """`None` if the template failed."""
     diagnostics: tuple[Diagnostic, ...]
     origins: Sequence[OriginSpan] = ()
-    missing_partial: str | None = None
-    """The name that could not be included. The last diagnostic has the place of that include."""
     hit_limit: bool = False
     compiled: bytes | None = None
-    """The template's code, if the job asked for it."""
+    """The template's code, which spares a later job the compiling while the text is the same."""
 
 
 class Request(NamedTuple):
@@ -86,14 +83,12 @@ class Request(NamedTuple):
     region: str | None = None
 
 
-class Answer(NamedTuple):
-    """The parent's reply to a `Request`. An error without a path lies at the template's line."""
-
-    value: Any = None
-    errors: tuple[Diagnostic, ...] = ()
+Ask = Callable[[Request], object]
+"""Returns the value, or a `SkillOverlayError`, which without a path lies at the template's line."""
 
 
-Ask = Callable[[Request], Answer]
+def template_failure(message: str, hint: str) -> SkillOverlayError:
+    return SkillOverlayError(error("template.failed", message, hint=hint))
 
 
 def mask_literal_braces(source: str) -> tuple[str, str]:

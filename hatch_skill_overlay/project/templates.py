@@ -9,6 +9,7 @@ from __future__ import annotations
 import atexit
 import json
 import os
+import re
 import sys
 import threading
 import time
@@ -22,16 +23,12 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from hatch_skill_overlay.context.skill_files import SourceTotal
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error, has_errors, unique
+from hatch_skill_overlay.document.comments import PLACEHOLDER
 from hatch_skill_overlay.document.frontmatter import Frontmatter
 from hatch_skill_overlay.document.hosts import Fitted, fit_text
-from hatch_skill_overlay.document.text import (
-    line_end,
-    read_text,
-    split_lines,
-    text_digest,
-    to_lf,
-    with_line_end,
-)
+from hatch_skill_overlay.document.markdown import find_in_prose, kinds_near
+from hatch_skill_overlay.document.names import is_skill_file
+from hatch_skill_overlay.document.text import line_end, read_text, split_lines, to_lf, with_line_end
 from hatch_skill_overlay.project.project import Project
 from hatch_skill_overlay.project.template_inputs import TemplateInputs
 from hatch_skill_overlay.project.template_text import (
@@ -50,6 +47,7 @@ if TYPE_CHECKING:
     from subprocess import Popen
 
 TEMPLATE_SECONDS = 5
+_RAW_PLACEHOLDER = re.compile(rf"raw\s*[-+]?%\}}(?:{PLACEHOLDER.pattern})\{{%[-+]?\s*endraw")
 _WORKER_PROGRAM = f"""
 import gc, sys
 gc.disable()
@@ -64,6 +62,9 @@ class LineOrigin(NamedTuple):
 
     path: Path
     line: int
+
+    def read(self) -> str:
+        return "".join(split_lines(read_text(self.path))[self.line - 1 : self.line])
 
 
 @dataclass(frozen=True)
@@ -87,6 +88,8 @@ class Rendered:
     """Whether the template asked for a file, a command or metadata. No other tool's would."""
     lacks_permission: bool = False
     """Whether the template failed because the project's code may not run."""
+    compiled: bytes | None = None
+    """The template's code, if a cache asked for it."""
 
     @property
     def text(self) -> str | None:
@@ -123,8 +126,6 @@ class Renderer:
     """The variables of one skill's overlays."""
     partial_texts: dict[Path, str] = field(default_factory=dict)
     """Each partial is read once, so that all skills of a build get the same text."""
-    compiled: dict[Path, tuple[str, bytes]] = field(default_factory=dict)
-    """For a cache to fill and read: the digest of a template's text, and its compiled code."""
     total: SourceTotal = field(default_factory=lambda: SourceTotal(Path(), is_limited=False))
     """What all templates have cost so far. A stranger's skills are limited as a whole too."""
 
@@ -133,60 +134,82 @@ class Renderer:
         users_text = list(_printed_forms(self.variables))
         return fit_text(text, self.project.fit, is_skill, users_text)
 
-    def render(self, path: Path, skill_folder: Path, name: str) -> Rendered:
-        """Render a template of the skill `name`, and keep the template's line ends."""
-        self.total.add()
-        started = time.monotonic()
-        rendered = self._render(path, skill_folder, name)
-        self.total.add(size=len(rendered.data or b""), started=started)
-        return rendered
+    def render(
+        self, path: Path, skill_folder: Path, name: str, compiled: bytes | None = None
+    ) -> Rendered:
+        """Render a template of the skill `name`, and keep the template's line ends.
 
-    def _render(self, path: Path, skill_folder: Path, name: str) -> Rendered:
+        A cache passes `compiled` from an earlier result, or empty if it has none yet.
+        """
+        self.total.add()
         try:
             source = read_text(path)
         except SkillOverlayError as problem:
             return Rendered(path, None, diagnostics=problem.diagnostics)
-        if not JINJA_OPENER.search(source):
-            return Rendered(path, source.encode())
-        project = self.project
-        inputs = TemplateInputs(project, path, skill_folder, self.partial_texts)
-        job = self._job(TemplateText(path, to_lf(source)), name)
-        if path in self.compiled:
-            (old_digest, code), new_digest = self.compiled[path], text_digest(source)
-            job = job._replace(compiled=code if old_digest == new_digest else b"")
-        result = _WORKER.render(job, inputs.answer)
-        if result.compiled:
-            self.compiled[path] = new_digest, result.compiled
-        diagnostics = [*inputs.warnings, *result.diagnostics]
-        if result.missing_partial is not None:
-            message, hint = inputs.explain_missing(result.missing_partial)
-            diagnostics[-1] = replace(diagnostics[-1], message=message, hint=hint)
-        partials = tuple(dict.fromkeys(e for e in (*inputs.partials, *inputs.quoted) if e != path))
+        started, rendered = time.monotonic(), Rendered(path, source.encode())
+        if JINJA_OPENER.search(source):
+            inputs = TemplateInputs(self.project, path, skill_folder, self.partial_texts)
+            job = self._job(TemplateText(path, to_lf(source)), name, compiled)
+            rendered = self._run(job, source, inputs)
+        self.total.add(size=len(rendered.data or b""), started=started)
+        return rendered
+
+    def _run(self, job: RenderJob, source: str, inputs: TemplateInputs) -> Rendered:
+        """Have the worker render the job, whose template is written as `source` in its file."""
+        path, result = job.template.path, _WORKER.render(job, inputs.answer)
         rendered = Rendered(
             path,
             None,
-            partials,
-            unique(diagnostics),
+            tuple(dict.fromkeys(e for e in (*inputs.partials, *inputs.quoted) if e != path)),
+            unique([*inputs.warnings, *result.diagnostics]),
             result.origins,
             quoted=tuple(inputs.quoted),
             uses_inputs=inputs.has_asked,
             lacks_permission=inputs.lacks_permission,
+            compiled=result.compiled,
         )
         if result.text is None:
             return rendered
-        return replace(rendered, data=_with_line_ends_of(source, result.text, rendered).encode())
+        rendered = replace(
+            rendered, data=_with_line_ends_of(source, result.text, rendered).encode()
+        )
+        texts = [source, *(self.partial_texts[each] for each in inputs.partials)]
+        may_quote = inputs.has_asked or any(map(_RAW_PLACEHOLDER.search, texts))
+        return (
+            _without_quoted_slots(rendered) if may_quote and is_skill_file(path.name) else rendered
+        )
 
-    def _job(self, template: TemplateText, name: str) -> RenderJob:
+    def _job(self, template: TemplateText, name: str, compiled: bytes | None) -> RenderJob:
         settings = self.project.settings
         weakest_first = [*(kit.settings for kit in self.project.kits), settings]
         variables = {key: value for each in weakest_first for key, value in each.variables.items()}
         variables |= {k: v for k, v in self.variables.items() if k not in settings.assigned}
         names = {**variables, "variables": variables, "name": name, "host": self.host}
         imports = tuple(partial for each in weakest_first for partial in each.imports)
-        tables: dict[RequestKind, list[str]] = {"project": self.project.metadata_fields}
+        fields = dict.fromkeys(["name", *self.project.metadata, *self.project.hatch.fields])
+        tables: dict[RequestKind, list[str]] = {"project": [f for f in fields if f != "dynamic"]}
         if settings.commands or "commands" not in variables:
             tables["commands"] = list(settings.commands)
-        return RenderJob(template, names, TEMPLATE_SECONDS, imports, tables)
+        return RenderJob(template, names, TEMPLATE_SECONDS, imports, tables, compiled)
+
+
+def _without_quoted_slots(rendered: Rendered) -> Rendered:
+    """Keep a placeholder that is meant as text from becoming the place for overlays.
+
+    One in a raw block of its own gets backticks, without which `install` would fill it later. One
+    from a quoted file or a command is an error, since that text has to arrive as it is written.
+    """
+    lines, found = split_lines(rendered.text or ""), list(rendered.diagnostics)
+    in_prose = list(find_in_prose(PLACEHOLDER, lines, kinds_near(lines, ["USER_OVERLAY"])))
+    for index, match in reversed(in_prose):
+        line, origin = lines[index], rendered.origin(index + 1)
+        if _RAW_PLACEHOLDER.search(origin.read()):
+            lines[index] = f"{line[: match.start()]}`{match[0]}`{line[match.end() :]}"
+        elif not PLACEHOLDER.search(origin.read()):
+            message = f"this line inserts text that contains {match[0]}, so overlays would go there"
+            hint = "To show the text as it is written, put this line in a code fence."
+            found.append(error("placeholder.leftover", message, *origin, hint))
+    return replace(rendered, data="".join(lines).encode(), diagnostics=tuple(found))
 
 
 def _printed_forms(value: object) -> Iterator[str]:

@@ -122,3 +122,12 @@ def test_installed_skills_may_be_links_to_a_checkout(cli, home, tmp_path):
 def test_a_description_that_yaml_cuts_short_gets_a_warning(cli, project, value, expected):
     project.write("skills/qa/SKILL.md", f"---\nname: qa\ndescription: {value}\n---\n")
     assert found(cli, code=0) == expected
+
+
+@pytest.mark.parametrize("paths", [[], [".claude/skills", ".agents/skills"]])
+def test_each_agents_folder_is_checked_as_a_set_of_its_own(cli, project, paths):
+    for folder in (".claude/skills", ".agents/skills"):
+        project.write(f"{folder}/team/qa/SKILL.md", skill_text())
+    assert found(cli, "--host=copilot", *paths, code=0) == []
+    project.write(".agents/skills/copy/SKILL.md", skill_text())
+    assert ("name.duplicate", 2) in found(cli, "--host=copilot", *paths, code=1)

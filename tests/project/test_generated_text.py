@@ -325,7 +325,7 @@ def with_version(project, table, code):
     )
     project.write("v.py", code)
     body = "{{ project.name }} {{ project.version }}: {{ project.description }}"
-    project.template(body=body + " {{ project.requires_python }}")
+    project.template(body=body + " {{ project['requires-python'] }}")
 
 
 @pytest.mark.parametrize(
