@@ -81,9 +81,8 @@ def check_all(
         places = places_around(root or next(workspaces, fallback))
         is_yaml_file = is_yaml(path) and reader.is_file(path)
         if files := _files_that_agents_load(path, places):
-            skill_reports.append(
-                _check_installed(files, load_project(places.project.root, overrides))
-            )
+            project = load_project(places.project.root, overrides)
+            skill_reports.append(_check_installed(files, project))
         elif not is_yaml_file:
             by_root[root or fallback].append(path)
         if layers is None or layers:
@@ -181,14 +180,15 @@ def _check_sources(
                     sources[real_path(source.file)] = None if source in own else place, source
         except SkillOverlayError as problem:
             found += problem.diagnostics
-    sets: dict[Path | None, list[SkillSource]] = {None: []}
+    sets: dict[Path | None, list[SkillSource]] = {}
     for key, source in sources.values():
         sets.setdefault(key, []).append(source)
     # No build publishes an installed skill, so it may be a link to anywhere.
-    is_installed = all(project.lookup.is_personal(source.file) for source in sets[None])
+    is_installed = all(project.lookup.is_personal(source.file) for source in sets.get(None, ()))
     project = replace(project, links_may_leave=is_installed)
     built = own if is_default_path or project.settings_files else set()
-    yield from (_check_skills(each, project, layers, built) for each in sets.values())
+    # With no skill at all, the settings and the host are still checked.
+    yield from (_check_skills(each, project, layers, built) for each in sets.values() or [[]])
     found += project.remarks if project.root in paths and own else ()
     yield Report(diagnostics=project.settings.without_ignored(found))
 

@@ -46,7 +46,7 @@ _PRIVATE_FOLDERS = (".claude", ".skill-overlay", *PROJECT_FOLDERS)
 _Files = list[IncludedFile]
 
 
-class Archive:
+class HatchArchive:
     """The archive that Hatch writes next. Closing `undo` takes back every change to the builder."""
 
     def __init__(self, hatch: HatchBuild, rendering: Rendering, undo: ExitStack) -> None:

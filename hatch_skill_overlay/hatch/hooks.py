@@ -28,7 +28,7 @@ from hatch_skill_overlay.diagnostics import (
 )
 from hatch_skill_overlay.disk.commit import commit
 from hatch_skill_overlay.document.text import count
-from hatch_skill_overlay.hatch.archives import Archive, make_git_ignore, require_untracked
+from hatch_skill_overlay.hatch.archives import HatchArchive, make_git_ignore, require_untracked
 from hatch_skill_overlay.hatch.builder import SkillBuilder
 from hatch_skill_overlay.hatch.config import HOOK_NAME, HatchBuild
 from hatch_skill_overlay.overlay.layers import LayerChoice
@@ -83,7 +83,7 @@ class SkillOverlayHook(_Hook):
                 # An sdist is the same whatever the environment asks for.
                 layers = self._hatch.project.settings.overlays
                 rendering = self._render_and_report(Audience.PUBLIC, "sdist", layers)
-                Archive(self._hatch, rendering, self._until_finalized).make_sdist()
+                HatchArchive(self._hatch, rendering, self._until_finalized).make_sdist()
 
     def finalize(self, version: str, build_data: dict[str, Any], artifact_path: str) -> None:
         """Once the archive is written, say who it is for, and fill the output folder if due."""
@@ -121,7 +121,7 @@ class SkillOverlayHook(_Hook):
             require_untracked(Path(self.directory).glob("*.whl"))
         # Otherwise Hatch refuses a project that has skills and no Python code.
         config.bypass_selection = True
-        Archive(self._hatch, rendering, self._until_finalized).make_wheel(is_editable)
+        HatchArchive(self._hatch, rendering, self._until_finalized).make_wheel(is_editable)
 
     def _render_and_report(
         self, audience: Audience, target: Target, layers: LayerChoice | None = None

@@ -285,9 +285,8 @@ class SkillCache:
     ) -> Rendered:
         """Render the base. If only a partial or a setting has changed, Jinja compiles nothing."""
         key = (__file__, sys.executable, sys.version, source.file)
-        old_code = a2b_base64(load_cached(key) or "")
-        base = render_base(source, name, renderer, old_code)
-        if base.compiled and base.compiled != old_code:
+        base = render_base(source, name, renderer, a2b_base64(load_cached(key) or ""))
+        if base.compiled:
             self._new_entries.append((key, b2a_base64(base.compiled).decode()))
         if len(self._new_entries) > _MOST_UNSAVED_ENTRIES:
             store_cached(self._new_entries)

@@ -57,7 +57,6 @@ from hatch_skill_overlay.project.template_text import (
     OriginSpan,
     RenderJob,
     Request,
-    RequestKind,
     TemplateText,
     mask_literal_braces,
     template_failure,
@@ -179,10 +178,8 @@ class TemplateRun(jinja2.BaseLoader):
         self._main_path = str(job.template.path)
         self._templates: dict[str, jinja2.Template] = {}
         self._diagnostics: list[Diagnostic] = []
-        self._frontmatter: dict[str, object] = {}
-        self._unparsed_frontmatter = ""
-        self._uses_frontmatter = False
-        self._compiled = job.compiled
+        self._frontmatter_text = ""
+        self._new_code: bytes | None = None
 
     def render(self) -> JobResult:
         """Render the job's template. Any failure is returned as a diagnostic."""
@@ -204,8 +201,6 @@ class TemplateRun(jinja2.BaseLoader):
         source = self._job.template if name == _MAIN else self._request(Request("partial", name))
         if source is None:
             raise jinja2.TemplateNotFound(name)
-        self._uses_frontmatter |= "frontmatter" in source.text
-        self._parse_frontmatter_if_used()
         code = self._main_code() if name == _MAIN else _compile_partial(source, name)
         template = jinja2.Template.from_code(environment, code, globals or {})
         self._templates[str(source.path)] = template
@@ -218,9 +213,9 @@ class TemplateRun(jinja2.BaseLoader):
             known = [*self._job.variables, *self._job.tables, "read_file"]
             hint = _spelling_hint(name, "variables", known) or "Add it to the 'variables' setting. "
             message, hint = f"'{name}' is not defined", hint + _RAW_HINT
-        elif name and isinstance(owner, _AskedTable):
-            message = f"'{owner._kind}.{name}' is not defined"
-            hint = _spelling_hint(str(name), owner._kind, owner).rstrip() or _ADD_HINTS[owner._kind]
+        elif name and isinstance(owner, _LazyTable):
+            message, table = f"'{owner._name}.{name}' is not defined", owner._name
+            hint = _spelling_hint(str(name), table, owner).rstrip() or _ADD_HINTS.get(table, hint)
         path, line = self._main_path, None
         for frame, number in traceback.walk_stack(inspect.currentframe()):
             if template := self._templates.get(frame.f_code.co_filename):
@@ -237,11 +232,11 @@ class TemplateRun(jinja2.BaseLoader):
 
     def _main_code(self) -> CodeType:
         """Return the job's compiled code if it was made from this very text. Else compile anew."""
-        digest = text_digest(self._job.template.text)
-        old_digest, code = marshal.loads(self._compiled) if self._compiled else (None, None)
+        digest, earlier = text_digest(self._job.template.text), self._job.compiled
+        old_digest, code = marshal.loads(earlier) if earlier else (None, None)
         if old_digest != digest:
             code = _compile(self._job.template, _MAIN)
-            self._compiled = None if self._compiled is None else marshal.dumps((digest, code))
+            self._new_code = None if earlier is None else marshal.dumps((digest, code))
         return cast(CodeType, code)
 
     def _make_sandbox(self) -> _Sandbox:
@@ -253,11 +248,16 @@ class TemplateRun(jinja2.BaseLoader):
             return self._request(Request("file", str(path)[:_LONGEST_MESSAGE], name))
 
         read_file.__qualname__ = "read_file"  # Python's error for a wrong argument shows this name.
-        environment.globals.update(frontmatter=self._frontmatter, read_file=read_file)
+        # Few templates use their frontmatter, and YAML is slow to import.
+        values = functools.cache(lambda text: parse_frontmatter(split_lines(text)).values)
+        frontmatter = _LazyTable("frontmatter", lambda: values(self._frontmatter_text))
+        environment.globals.update(frontmatter=frontmatter, read_file=read_file)
         # As globals, imported macros see the variables too. As a copy, no skill changes another's.
         environment.globals.update(copy.deepcopy(self._job.variables))
         for kind, keys in self._job.tables.items():
-            environment.globals[kind] = _AskedTable(kind, keys, self._request)
+            requests = {key: Request(kind, key) for key in keys}
+            resolve = functools.cache(self._request)
+            environment.globals[kind] = _LazyTable(kind, requests.copy, resolve)
         for partial in self._job.imports:
             for name, value in vars(environment.get_template(partial).module).items():
                 if not name.startswith("_") and name not in self._job.variables:
@@ -271,17 +271,10 @@ class TemplateRun(jinja2.BaseLoader):
             yield piece
             head = (head + _MARK.sub("", piece)).lstrip()
             if match := _FRONTMATTER.match(head):
-                self._unparsed_frontmatter = match[0]
-                self._parse_frontmatter_if_used()
+                self._frontmatter_text = match[0]
             if match or len(head) > _LONGEST_FRONTMATTER or not "---".startswith(head[:3]):
                 break
         yield from pieces
-
-    def _parse_frontmatter_if_used(self) -> None:
-        # Few templates use the variable, and YAML is slow to import.
-        if self._uses_frontmatter and self._unparsed_frontmatter:
-            lines, self._unparsed_frontmatter = split_lines(self._unparsed_frontmatter), ""
-            self._frontmatter.update(parse_frontmatter(lines).values)
 
     def _result_of(self, output: _CapturedText) -> JobResult:
         """Return the job's result: the output's text, and the origin of each of its lines."""
@@ -293,7 +286,7 @@ class TemplateRun(jinja2.BaseLoader):
         if starts_with_tag and (blanks := _BLANKS_ABOVE_FRONTMATTER.match(text)):
             text, first_line = text[blanks.end() :], 1 - blanks[0].count("\n")
         origins = list(self._origins(output._with_marks, first_line))
-        return JobResult(text, tuple(self._diagnostics), origins, compiled=self._compiled)
+        return JobResult(text, tuple(self._diagnostics), origins, compiled=self._new_code)
 
     def _origins(self, marked: str, output_line: int) -> Iterator[OriginSpan]:
         """Yield the origins of the output. A line comes from where its first character does."""
@@ -327,28 +320,28 @@ class TemplateRun(jinja2.BaseLoader):
         return JobResult(None, (*self._diagnostics, *found), (), isinstance(failure, _LimitError))
 
 
-class _AskedTable(Mapping[str, object]):
-    """`project` or `commands`: a table whose values the parent works out when they are used."""
+class _LazyTable(Mapping[str, object]):
+    """A table that is worked out only when it is used. `resolve` turns an entry into its value."""
 
     def __init__(
-        self, kind: RequestKind, keys: Collection[str], request: Callable[[Request], object]
+        self,
+        name: str,
+        entries: Callable[[], Mapping[str, Any]],
+        resolve: Callable[[Any], object] = lambda entry: entry,
     ) -> None:
-        self._kind, self._keys = kind, keys
-        self._request = functools.cache(request)
+        self._name, self._entries, self._resolve = name, entries, resolve
 
     def __getitem__(self, key: str) -> object:
-        if key not in self:
-            raise KeyError(key)
-        return self._request(Request(self._kind, key))
-
-    def __contains__(self, key: object) -> bool:
-        return key in self._keys
+        return self._resolve(self._entries()[key])
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._keys)
+        return iter(self._entries())
 
     def __len__(self) -> int:
-        return len(self._keys)
+        return len(self._entries())
+
+    def __contains__(self, key: object) -> bool:
+        return key in self._entries()
 
 
 def _spelling_hint(name: str, table: str, known: Collection[str]) -> str:
@@ -386,7 +379,7 @@ def _compile(source: TemplateText, name: str) -> CodeType:
     def restore(text: str) -> str:
         return _SET_ASIDE.sub(lambda found: prose[int(found[1])], text).replace(mask, "{")
 
-    parser = _Parser(environment, skeleton, name, str(source.path))
+    parser = _TagTrackingParser(environment, skeleton, name, str(source.path))
     try:
         tree = parser.parse()
         for node in list(tree.find_all((nodes.Output, nodes.Const, nodes.Concat))):
@@ -445,7 +438,7 @@ def _with_marks(
         yield piece
 
 
-class _Parser(Parser):
+class _TagTrackingParser(Parser):
     """Jinja's parser, which also keeps the line and the name of each tag that it is inside of."""
 
     open_tags: tuple[tuple[int, str], ...] = ()
@@ -506,7 +499,7 @@ class _Sandbox(SandboxedEnvironment):
 
     def getattr(self, obj: Any, attribute: str) -> Any:
         """Look up an attribute. A table's key wins over a method of that name."""
-        if isinstance(obj, dict | _AskedTable) and attribute in obj:
+        if isinstance(obj, dict | _LazyTable) and attribute in obj:
             return obj[attribute]
         return super().getattr(obj, attribute)
 

@@ -43,6 +43,7 @@ from hatch_skill_overlay.document.text import digest, searchable, text_digest, t
 from hatch_skill_overlay.overlay.layers import Layer
 from hatch_skill_overlay.project.built_in_place import BuiltInPlace, changed_sources, sources_record
 from hatch_skill_overlay.project.finder import find_skills
+from hatch_skill_overlay.project.links import with_folders
 from hatch_skill_overlay.project.outputs import OutputFile
 from hatch_skill_overlay.project.project import Project
 from hatch_skill_overlay.project.rendering import Rendering
@@ -380,9 +381,9 @@ def _ignore_rules(out: Path, names: Collection[str], old_names: Collection[str])
     ours = {".gitignore", OUTPUT_MANIFEST, *names}
     # People add overlays and skills to an agent's folder later, and git must see those.
     if not any(map(out.match, PROJECT_FOLDERS)):
-        files = filterfalse(reader.is_dir, reader.everything_below(out))
-        others = {path.relative_to(out).as_posix() for path in files} - ours - set(old_names)
-        if all(name.endswith(TEMPORARY_SUFFIX) for name in others):
+        known = {out / name for name in with_folders([*ours, *old_names])}
+        others = (path for path in reader.everything_below(out) if path not in known)
+        if all(path.name.endswith(TEMPORARY_SUFFIX) or reader.is_dir(path) for path in others):
             return _IGNORE_HEADER + b"*\n"
     return _IGNORE_HEADER + b"".join(map(ignore_rule, sorted(ours)))
 

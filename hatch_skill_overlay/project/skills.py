@@ -196,7 +196,7 @@ def build_skill(
     render: RenderBase,
     installer: InstallersOverlays | None,
 ) -> BuiltSkill:
-    """Return the finished skill. Its problems are in its diagnostics, and nothing is raised."""
+    """Return the finished skill. Only a stranger's source that passes a limit raises."""
     project, reads_except_overlays = renderer.project, separate_reads()
     with reads_except_overlays:
         name = skill_name_of(source, renderer)

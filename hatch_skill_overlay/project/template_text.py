@@ -72,7 +72,7 @@ class JobResult(NamedTuple):
     origins: Sequence[OriginSpan] = ()
     hit_limit: bool = False
     compiled: bytes | None = None
-    """The template's code, which spares a later job the compiling while the text is the same."""
+    """The template's code if it is new, which spares a later job of this text the compiling."""
 
 
 class Request(NamedTuple):

@@ -89,7 +89,7 @@ class Rendered:
     lacks_permission: bool = False
     """Whether the template failed because the project's code may not run."""
     compiled: bytes | None = None
-    """The template's code, if a cache asked for it."""
+    """The template's code, if a cache asked for it and has none for this text."""
 
     @property
     def text(self) -> str | None:
@@ -170,14 +170,12 @@ class Renderer:
         )
         if result.text is None:
             return rendered
-        rendered = replace(
-            rendered, data=_with_line_ends_of(source, result.text, rendered).encode()
-        )
-        texts = [source, *(self.partial_texts[each] for each in inputs.partials)]
-        may_quote = inputs.has_asked or any(map(_RAW_PLACEHOLDER.search, texts))
-        return (
-            _without_quoted_slots(rendered) if may_quote and is_skill_file(path.name) else rendered
-        )
+        text = _with_line_ends_of(source, result.text, rendered)
+        sources = [source, *(self.partial_texts[each] for each in inputs.partials)]
+        may_quote = inputs.has_asked or any(map(_RAW_PLACEHOLDER.search, sources))
+        if may_quote and is_skill_file(path.name):
+            return _without_quoted_slots(text, rendered)
+        return replace(rendered, data=text.encode())
 
     def _job(self, template: TemplateText, name: str, compiled: bytes | None) -> RenderJob:
         settings = self.project.settings
@@ -193,13 +191,13 @@ class Renderer:
         return RenderJob(template, names, TEMPLATE_SECONDS, imports, tables, compiled)
 
 
-def _without_quoted_slots(rendered: Rendered) -> Rendered:
-    """Keep a placeholder that is meant as text from becoming the place for overlays.
+def _without_quoted_slots(text: str, rendered: Rendered) -> Rendered:
+    """Return `rendered` with this text, in which no quoted placeholder will become the slot.
 
     One in a raw block of its own gets backticks, without which `install` would fill it later. One
     from a quoted file or a command is an error, since that text has to arrive as it is written.
     """
-    lines, found = split_lines(rendered.text or ""), list(rendered.diagnostics)
+    lines, found = split_lines(text), list(rendered.diagnostics)
     in_prose = list(find_in_prose(PLACEHOLDER, lines, kinds_near(lines, ["USER_OVERLAY"])))
     for index, match in reversed(in_prose):
         line, origin = lines[index], rendered.origin(index + 1)

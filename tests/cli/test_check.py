@@ -131,3 +131,11 @@ def test_each_agents_folder_is_checked_as_a_set_of_its_own(cli, project, paths):
     assert found(cli, "--host=copilot", *paths, code=0) == []
     project.write(".agents/skills/copy/SKILL.md", skill_text())
     assert ("name.duplicate", 2) in found(cli, "--host=copilot", *paths, code=1)
+
+
+def test_a_skill_outside_the_source_is_checked_without_the_projects_tree(cli, project):
+    project.write("skill-overlay.toml", "layout = 'source'\nsource = 'skills'")
+    project.template()
+    project.write("skills/shared.md.tmpl", "{{ nope }}")
+    project.write("vendor/ship/SKILL.md", skill_text("ship"))
+    assert found(cli, "vendor/ship", code=0) == []

@@ -399,3 +399,20 @@ def test_the_line_of_a_warning_needs_no_second_rendering(run, project, monkeypat
     monkeypatch.delattr(templates.Renderer, "render")
     project.overlay("ours")
     assert "SKILL.md.tmpl:7: warning" in run("build")[2]
+
+
+def test_a_changed_partial_keeps_the_templates_code_and_a_changed_template_does_not(
+    run, project, monkeypatch
+):
+    lay_out(project)
+    warm_up(run, "build")
+    results, real = [], templates._WORKER.render
+    monkeypatch.setattr(
+        templates._WORKER, "render", lambda *both: results.append(real(*both)) or results[-1]
+    )
+    project.write("templates/part.md", "other")
+    run("build")
+    project.template(body=f"New {BODY}")
+    run("build")
+    assert "New a other" in project.read(OUT)
+    assert [bool(each.compiled) for each in results] == [False, True]

@@ -6,6 +6,8 @@ import re
 import pytest
 
 from hatch_skill_overlay import render_skills
+from hatch_skill_overlay.context.skill_files import FileSelection
+from hatch_skill_overlay.project.finder import find_skills
 from tests.support import needs_symlinks, skill_text
 
 
@@ -168,3 +170,12 @@ def test_a_skill_at_the_root_is_built_with_those_in_the_skills_folder(cli, proje
     assert cli("check").stdout == ""
     project.write("build/server.js", "")
     assert "belong to the project: build" in cli("check").stdout
+
+
+def test_a_folder_that_is_known_to_be_one_skill_keeps_the_skills_below_it(project, skills):
+    skills("qa", "qa/skills/inner")
+    top, selection = project / "qa", FileSelection(project / "qa")
+    assert len(find_skills([top], selection).skills) == 2
+    found = find_skills([top], selection, is_one_skill=True)
+    assert [(each.folder, each.apart) for each in found.skills] == [(top, ())]
+    assert [each.folder.name for each in found.nested] == ["inner"]
