@@ -5,17 +5,17 @@ A cache spares the build each skill whose inputs and outputs are as the last bui
 
 from __future__ import annotations
 
-import json
 import os
+import pickle
 import stat
 import sys
 from binascii import a2b_base64, b2a_base64
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from hatch_skill_overlay.context.skill_files import FileSelection, SkillSource, is_secret_name
 from hatch_skill_overlay.diagnostics import (
@@ -37,7 +37,7 @@ from hatch_skill_overlay.disk.cache import (
 )
 from hatch_skill_overlay.disk.paths import link_between
 from hatch_skill_overlay.disk.reader import read_bytes
-from hatch_skill_overlay.document.frontmatter import Frontmatter, parse_frontmatter
+from hatch_skill_overlay.document.frontmatter import parse_frontmatter
 from hatch_skill_overlay.document.text import digest, split_lines
 from hatch_skill_overlay.overlay.layers import Layer, LayerChoice
 from hatch_skill_overlay.project.finder import find_skills
@@ -239,38 +239,36 @@ class SkillCache:
                 self._memo.result(f"overlays of {label}", digest_overlays) == overlays
                 and self._memo.result(f"output {list(outputs)}", read_outputs) == outputs
             ):
-                unchanged[source] = _summary_from_json(summary)
+                unchanged[source] = _unpacked(summary)
                 digests |= {file: sha256 for file, (sha256, _) in outputs.items()}
         labels = {summary.label for summary in unchanged.values()}
         return unchanged if manifest_lists_exactly(self._project.out, labels, digests) else {}
 
     def render_base(self, source: SkillSource, name: str, renderer: Renderer) -> Rendered:
         """Return the skill's base. From the cache, that needs neither Jinja nor YAML."""
-        entry = load_cached((self._key, source))
+        states, packed = load_cached((self._key, source)) or ({}, "")
         with Reads() as reads:
-            if entry and reads.adopt(entry[0]):
-                _, text, partials, origins, values, key_lines, cut = entry
-                parsed = Frontmatter(values, key_lines, readable=True, cut_short=frozenset(cut))
-                partials = tuple(map(Path, partials))
-                return Rendered(source.file, text.encode(), partials, (), origins, (), parsed)
-            base = self._render_with_cached_code(source, name, renderer)
-        text, states = base.text or "", reads.cacheable_states()
-        parsed = parse_frontmatter(split_lines(text))
-        if base.diagnostics or parsed.diagnostics or not states:
-            return base
-        # A date, for one, would not come back from JSON as it is.
-        values = json.loads(json.dumps(parsed.values, default=repr, skipkeys=True))
-        if values == parsed.values:
-            entry = [states, text, list(map(str, base.partials)), base.origins]
-            entry += [values, parsed.key_lines, sorted(parsed.cut_short)]
-            self._new_entries.append(((self._key, source), entry))
-        return replace(base, frontmatter=parsed)
+            if packed and reads.adopt(states):
+                return cast(Rendered, _unpacked(packed))
+            # If only a partial or a setting has changed, Jinja compiles nothing.
+            code_key = (__file__, sys.executable, sys.version, source.file)
+            base = render_base(source, name, renderer, a2b_base64(load_cached(code_key) or ""))
+        if base.compiled:
+            self._new_entries.append((code_key, b2a_base64(base.compiled).decode()))
+        parsed = parse_frontmatter(split_lines(base.text or ""))
+        base = base._replace(frontmatter=None if parsed.diagnostics else parsed, compiled=None)
+        if not has_errors(base.diagnostics) and (states := reads.cacheable_states()):
+            self._new_entries.append(((self._key, source), [states, _packed(base)]))
+        if len(self._new_entries) > _MOST_UNSAVED_ENTRIES:
+            store_cached(self._new_entries)
+            self._new_entries.clear()
+        return base
 
     def save(self, skills: Iterable[BuiltSkill]) -> None:
         """Remember these newly built skills, beside the unchanged ones."""
         for skill in filter(_has_only_inner_links, skills):
             label, overlays = ascii(skill.source), _digest_of(skill.found_overlays)
-            summary = _summary_as_json(SkillSummary.of(skill, self._project.root))
+            summary = _packed(SkillSummary.of(skill, self._project.root))
             outputs = {
                 f"{skill.name}/{f.path}": _fingerprint(f.read(), f.mode) for f in skill.files
             }
@@ -279,19 +277,6 @@ class SkillCache:
         self._memo.save()
         if self._new_entries:
             store_cached(self._new_entries)
-
-    def _render_with_cached_code(
-        self, source: SkillSource, name: str, renderer: Renderer
-    ) -> Rendered:
-        """Render the base. If only a partial or a setting has changed, Jinja compiles nothing."""
-        key = (__file__, sys.executable, sys.version, source.file)
-        base = render_base(source, name, renderer, a2b_base64(load_cached(key) or ""))
-        if base.compiled:
-            self._new_entries.append((key, b2a_base64(base.compiled).decode()))
-        if len(self._new_entries) > _MOST_UNSAVED_ENTRIES:
-            store_cached(self._new_entries)
-            self._new_entries.clear()
-        return replace(base, compiled=None)
 
     def _digest_of_overlays(self, source: SkillSource, name: str) -> str:
         return _digest_of(find_skill_overlays(source, name, self._project, self._layers))
@@ -323,14 +308,10 @@ def _fingerprint(content: bytes, mode: int) -> list[object]:
     return [digest(content), os.name != "nt" and bool(mode & stat.S_IXUSR)]
 
 
-def _summary_as_json(summary: SkillSummary) -> dict[str, object]:
-    found = [{**vars(each), "path": each.path and str(each.path)} for each in summary.diagnostics]
-    return {**summary._asdict(), "diagnostics": found}
+def _packed(value: object) -> str:
+    """Return the value as text for the cache, whose entries only this very code reads back."""
+    return b2a_base64(pickle.dumps(value)).decode()
 
 
-def _summary_from_json(fields: Mapping[str, Any]) -> SkillSummary:
-    found = tuple(
-        Diagnostic(**{**each, "path": each["path"] and Path(each["path"])})
-        for each in fields["diagnostics"]
-    )
-    return SkillSummary(**{**fields, "diagnostics": found})
+def _unpacked(text: str) -> Any:
+    return pickle.loads(a2b_base64(text))

@@ -9,9 +9,10 @@ from __future__ import annotations
 import os
 import posixpath
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 from hatch_skill_overlay.context.plugins import (
     MARKETPLACE,
@@ -156,8 +157,7 @@ def may_be_linked_in(path: Path, project: Project) -> bool:
     return is_wanted and is_inside and not is_built and not selection.excludes(path, is_folder)
 
 
-@dataclass(frozen=True)
-class Tree:
+class Tree(NamedTuple):
     """The output of `layout = "source"`, apart from the skills themselves."""
 
     top: Path
@@ -264,10 +264,10 @@ class TreeBuilder:
             self._withheld.append(path)
         elif finished := self._by_real_source.get(real_path(path)):
             # A symbolic link to a skill's file gives the finished file.
-            self._shared[place] = replace(finished, source=path, content=finished.read(), links=())
+            self._shared[place] = finished._replace(source=path, content=finished.read(), links=())
         elif file := self._outputs.add(path, path.parent, path.parent, path.parent.name):
             links = (*file.links, *_manifest_links(file))
-            self._shared[place] = replace(file, links=links)
+            self._shared[place] = file._replace(links=links)
             self._targets_to_follow += (absolute_path(link.target, path.parent) for link in links)
 
     def _add_links_to_skills(self, contents: Contents) -> None:
@@ -279,7 +279,7 @@ class TreeBuilder:
                 if real.is_relative_to(target):
                     copy = link / real.relative_to(target)
                     source = copy.with_name(file.source.name)
-                    self._shared[copy] = replace(file, source=source, content=file.read(), links=())
+                    self._shared[copy] = file._replace(source=source, content=file.read(), links=())
 
     def _tree(self, usual_top: Path) -> Tree:
         """Assemble the tree. Its top is `usual_top`, or higher if a linked file lies outside."""
@@ -312,7 +312,7 @@ class TreeBuilder:
             found.append(note("layout.raised", message))
         if self._publication:
             found += self._publication.withheld_notes(self._withheld, root)
-        files = (replace(file, path=name_from_root(place, top)) for place, file in shared.items())
+        files = (file._replace(path=name_from_root(place, top)) for place, file in shared.items())
         inputs = (*(file.source for file in shared.values()), *sorted(partials))
         return Tree(top, tuple(files), paths, inputs, tuple(self._listed), tuple(found))
 

@@ -7,6 +7,7 @@ import stat
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import NamedTuple
 
 from hatch_skill_overlay.compose import Base, Layers, compose
 from hatch_skill_overlay.context.plugins import PLUGIN_FILES
@@ -28,8 +29,7 @@ from hatch_skill_overlay.project.project import Project
 from hatch_skill_overlay.project.templates import Rendered, Renderer
 
 
-@dataclass(frozen=True)
-class OutputFile:
+class OutputFile(NamedTuple):
     """One file that a build will write: a copy of a source file, or generated content."""
 
     path: str
@@ -39,7 +39,7 @@ class OutputFile:
     content: bytes | None = None
     """`None` for a copy, which is read only when it is needed."""
     links: tuple[Link, ...] = ()
-    rendered: Rendered | None = field(default=None, compare=False)
+    rendered: Rendered | None = None
     layer: Layer | None = None
     """The layer of the overlay that adds the file, or `None` for a file of the skill."""
 
@@ -115,23 +115,23 @@ class OutputCollector:
         elif text and file.path.endswith(".md") and not rendered.diagnostics:
             errors = (each for each in check_leftovers(split_lines(text)) if each.is_error)
             self.diagnostics += at_source_lines(errors, rendered)
-        return replace(file, mode=file.mode | stat.S_IWUSR, content=content, rendered=rendered)
+        return file._replace(mode=file.mode | stat.S_IWUSR, content=content, rendered=rendered)
 
     def _fitted_and_checked(self, file: OutputFile, original_text: str) -> OutputFile:
         """Cut out personal blocks, adapt the text to the host, and record its problems."""
         text = without_personal_blocks(original_text, file.path)
         if text != original_text:
-            file = replace(file, content=text.encode())
+            file = file._replace(content=text.encode())
             self.diagnostics.append(personal_blocks_cut_warning(file.source))
         if fitted := self.renderer.fit(text, is_skill_file(file.source.name)):
             text = fitted.text
             rendered = file.rendered and file.rendered.with_fitted_text(fitted)
-            file = replace(file, content=encoded_like(file.read(), text), rendered=rendered)
+            file = file._replace(content=encoded_like(file.read(), text), rendered=rendered)
             self.host_changes += (HostChange(file.path, words) for words in fitted.changes)
         problems = check_side_file(file.path, text)
         self.diagnostics += at_source_lines(problems, file.rendered or file.source)
         links = relative_links(text, file.path) if is_markdown(file.path) else ()
-        return replace(file, links=tuple(links))
+        return file._replace(links=tuple(links))
 
 
 def as_left_out(problem: Diagnostic) -> Diagnostic:

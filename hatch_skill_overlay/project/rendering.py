@@ -458,7 +458,7 @@ def _screened_for_personal_text(rendering: Rendering) -> Rendering:
 
     if tree:
         inputs = tuple(path for path in tree.inputs if path not in result.left_out)
-        tree = replace(tree, shared=remaining(tree.shared), inputs=inputs)
+        tree = tree._replace(shared=remaining(tree.shared), inputs=inputs)
     return replace(
         rendering,
         skills=tuple(replace(skill, files=remaining(skill.files)) for skill in skills),

@@ -127,7 +127,7 @@ class BuiltSkill:
     def with_main_text(self, text: str) -> BuiltSkill:
         """Return the skill with another text in the file `SKILL.md`, for an archive."""
         files = (
-            replace(f, content=text.encode()) if f.path == SKILL_FILE else f for f in self.files
+            f._replace(content=text.encode()) if f.path == SKILL_FILE else f for f in self.files
         )
         # A message must point at the source, where no line is gone.
         parsed = replace(parse_frontmatter(split_lines(text)), key_lines=self.frontmatter.key_lines)
@@ -365,10 +365,10 @@ def _add_composed_files(skill: BuiltSkill, composed: Composed, outputs: OutputCo
             files[name] = OutputFile(name, added.path, added.mode, file.data, layer=overlay.layer)
         elif name in composed.merged.files:
             links = tuple(relative_links(composed.merged.files[name], name))
-            files[name] = replace(files[name], content=file.data, links=links)
+            files[name] = files[name]._replace(content=file.data, links=links)
         else:
             policy = files.get(name, OutputFile(name, skill.base.path, 0o644))
-            files[name] = replace(policy, content=file.data)
+            files[name] = policy._replace(content=file.data)
             outputs.host_changes.append(HostChange(name, "makes the skill manual-only"))
     faults = composed.file_diagnostics
     outputs.diagnostics += (replace(d, path=skill.folder / d.path) for d in faults if d.path)

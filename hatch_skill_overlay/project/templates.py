@@ -16,7 +16,7 @@ import time
 from bisect import bisect_right
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from types import NoneType
 from typing import TYPE_CHECKING, NamedTuple
@@ -67,8 +67,7 @@ class LineOrigin(NamedTuple):
         return "".join(split_lines(read_text(self.path))[self.line - 1 : self.line])
 
 
-@dataclass(frozen=True)
-class Rendered:
+class Rendered(NamedTuple):
     """The output of a template, or the text of a plain file, with the origin of each line."""
 
     path: Path
@@ -113,7 +112,7 @@ class Rendered:
     def with_fitted_text(self, fitted: Fitted) -> Rendered:
         """Return a copy with the text as adapted for a host, whose lines keep their origins."""
         data = fitted.text.encode()
-        return replace(self, data=data, unfitted_lines=fitted.numbers, frontmatter=None)
+        return self._replace(data=data, unfitted_lines=fitted.numbers, frontmatter=None)
 
 
 @dataclass(frozen=True)
@@ -175,7 +174,7 @@ class Renderer:
         may_quote = inputs.has_asked or any(map(_RAW_PLACEHOLDER.search, sources))
         if may_quote and is_skill_file(path.name):
             return _without_quoted_slots(text, rendered)
-        return replace(rendered, data=text.encode())
+        return rendered._replace(data=text.encode())
 
     def _job(self, template: TemplateText, name: str, compiled: bytes | None) -> RenderJob:
         settings = self.project.settings
@@ -207,7 +206,7 @@ def _without_quoted_slots(text: str, rendered: Rendered) -> Rendered:
             message = f"this line inserts text that contains {match[0]}, so overlays would go there"
             hint = "To show the text as it is written, put this line in a code fence."
             found.append(error("placeholder.leftover", message, *origin, hint))
-    return replace(rendered, data="".join(lines).encode(), diagnostics=tuple(found))
+    return rendered._replace(data="".join(lines).encode(), diagnostics=tuple(found))
 
 
 def _printed_forms(value: object) -> Iterator[str]:
