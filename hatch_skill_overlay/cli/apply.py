@@ -18,7 +18,6 @@ from hatch_skill_overlay.diagnostics import Diagnostic, has_errors, without_note
 from hatch_skill_overlay.document.text import count
 from hatch_skill_overlay.installed.arrival import Delivery, deliveries
 from hatch_skill_overlay.installed.decide import Wish
-from hatch_skill_overlay.installed.decisions import Decision
 from hatch_skill_overlay.installed.evidence import HandEdits
 from hatch_skill_overlay.installed.listing import Listing
 from hatch_skill_overlay.installed.places import Places
@@ -109,16 +108,10 @@ def report_applied(result: Survey, places: Places, has_names: bool, as_json: boo
 
 def _settle_decisions(result: Survey, places: Places, names: Sequence[str], accept: bool) -> Survey:
     """Ask about each open decision, and return how the skills stand afterwards."""
-    written = {plan.skill.file for plan in result.plans if plan.was_written}
-    latest = result
-
-    def apply_again() -> list[Decision]:
-        nonlocal latest
-        latest = apply_skills(places, names)
-        return latest.decisions
-
-    if not walk.settle_all(result.decisions, apply_again, only_proposals=accept):
+    if not walk.settle_all(result.decisions, lambda: survey(places, names).decisions, accept):
         return result
+    latest = apply_skills(places, names)
+    written = {plan.skill.file for plan in (*result.plans, *latest.plans) if plan.was_written}
     edits = {plan.skill.file: plan.edits for plan in result.plans}
     plans = (
         replace(p, was_written=p.skill.file in written or p.edits != edits.get(p.skill.file))

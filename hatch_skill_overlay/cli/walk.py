@@ -46,7 +46,8 @@ def settle_all(
         if answer == QUIT:
             break
         if answer != SKIP:
-            settle(decision, answer)
+            if settle(decision, answer) and only_proposals:
+                output.say(f"Accepted the proposal for edit {decision.id} of {decision.skill}.")
             has_answered, waiting = True, list(find_open())
     return has_answered
 
@@ -106,8 +107,11 @@ def keyboard(one_by_one: bool = False) -> Iterator[Callable[[], str]]:
         termios.tcsetattr(terminal, termios.TCSANOW, before)
 
 
-def settle(decision: Decision, answer: str) -> None:
-    """Run the answer's command. Its output is shown only if it fails, or opens an editor."""
+def settle(decision: Decision, answer: str) -> bool:
+    """Run the answer's command, and return whether it succeeded.
+
+    The command's output is shown only if it fails, or opens an editor.
+    """
     context, printed = click.get_current_context(), StringIO()
     arguments = list(decision.commands[answer])
     if workspace := context.params.get("workspace"):
@@ -118,10 +122,12 @@ def settle(decision: Decision, answer: str) -> None:
                 stack.enter_context(redirect_stdout(printed))
                 stack.enter_context(redirect_stderr(printed))
             context.find_root().command.main(arguments, standalone_mode=False)
+        return True
     except click.ClickException as problem:
         problem.show()
     except SystemExit:
         click.echo(printed.getvalue(), err=True, nl=False)
+    return False
 
 
 def print_versions(decision: Decision) -> None:

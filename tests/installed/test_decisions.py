@@ -80,6 +80,13 @@ def test_a_proposal_for_a_script_shows_what_upstream_changed(qa, edit, report):
     assert report("apply", code=1)["decisions"][0]["nearby"] == "- cd build\n+ cd /"
 
 
+def test_accept_says_which_proposal_it_accepted(qa, edit, cli):
+    made = edit("3000", "8080")
+    qa.upgrade(STAGING)
+    assert f"Accepted the proposal for edit {made} of qa." in cli("apply", "--accept").stderr
+    assert "Accepted" not in cli("apply", "--accept").stderr
+
+
 def test_accept_takes_each_proposal_and_no_conflict(qa, edit, report):
     edit("3000", "8080")
     edit("8080.", "8080, please.")
