@@ -44,8 +44,7 @@ def diff(name: str, upstream: bool, patch: bool, workspace: Path | None, as_json
         text = "".join(history.last_upgrade((plan and plan.record) or record))
         if_empty = f"No upgrade of {name} has been recorded. Records start when you change a skill."
     elif plan:
-        text = "".join([*history.your_changes(plan), *history.failed_edits(plan)])
-        text += "".join(history.unsettled_changes(plan))
+        text = "".join(history.your_changes(plan))
         for change in plan.offered:
             command = f"skill-overlay edit {shlex.quote(name)} --capture --change {change.id}"
             advice.append(f"If the change {change.id} is yours, run: {command}")

@@ -6,7 +6,7 @@ import os
 import re
 import sys
 from collections.abc import Callable, Sequence
-from itertools import islice
+from itertools import pairwise
 from pathlib import Path
 
 import click
@@ -32,21 +32,12 @@ class _NoteCommand(click.Command):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         own = [each for each in self.params if isinstance(each, click.Option)]
         with_value = {flag for each in own if not each.is_flag for flag in each.opts}
-        words: list[str] = []
-        texts: list[str] = []
-        rest = iter(args)
-        for word in rest:
-            if word == "--":
-                texts += rest
-            elif word in with_value:
-                words += [word, *islice(rest, 1)]
-            elif len(word.split()) > 1 and word.partition("=")[0] not in with_value:
-                texts.append(word)
-            else:
-                words.append(word)
-        # A flag that still lacks its value would take the separator for it.
-        if texts and not (words and words[-1] in with_value):
-            words += ["--", *texts]
+        words = []
+        for previous, word in pairwise(["", *args]):
+            is_value = previous in with_value or word.partition("=")[0] in with_value
+            is_list_item = word.startswith("-") and len(word.split()) > 1 and not is_value
+            # After an empty line, click does not take a dash for a flag. `tidy` removes that line.
+            words.append(f"\n{word}" if is_list_item else word)
         extra = super().parse_args(ctx, words)
         if extra and not ctx.resilient_parsing:
             naming = " Name a skill with --skill." if "--skill" in with_value else ""

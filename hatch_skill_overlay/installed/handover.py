@@ -26,8 +26,8 @@ _WHOSE = {Layer.WORKSPACE: "this workspace's", Layer.PERSONAL: "the user's own"}
 
 def missing_from_main(plan: SkillPlan) -> str:
     """Return the user's changes that the live `SKILL.md` lacks, as instructions."""
-    live, record = plan.files[0].live if plan.files else None, plan.record
-    if live is None or record is None or live.is_hand_edited or plan.overlays.is_unreadable:
+    live = plan.files[0].live if plan.files else None
+    if live is None or live.is_hand_edited or plan.overlays.is_unreadable:
         return ""
     # What upstream has changed behind a link is none of the user's changes.
     base = without_stamp_and_pointer(decode(live.made_from or live.upstream))
@@ -60,7 +60,7 @@ def attached_overlay(plan: SkillPlan, overlay: Overlay) -> tuple[str, str]:
 
     The short form is for an agent that has attached the overlay's file by itself.
     """
-    if plan.merged is None or plan.record is None:
+    if plan.merged is None:
         return "", ""
     effects = [each for each in plan.effects if each.overlay.path == overlay.path]
     if is_built_into(plan.files[0].base, overlay):
@@ -77,9 +77,9 @@ def attached_overlay(plan: SkillPlan, overlay: Overlay) -> tuple[str, str]:
         blocks += [f"This part {place}:"] if place else []
         blocks.append(f"<overlay>\n{text}\n</overlay>")
         places += [f"Its part that starts at line {own[0].line} {place}."] if place else []
-    orders = [
-        _override_note(e, "in the skill's text") for e in won if _overrides_text_in_file(e, plan)
-    ]
+    in_file = {each.path for each in plan.overlays.within}
+    won = [each for each in won if each.noun == "section" and each.loser.overlay.path in in_file]
+    orders = [_override_note(each, "in the skill's text") for each in won]
     for each in (each for each in effects if each.noun == "section"):
         if all(each.line != anchor.line for anchor in overlay.anchors):
             section = f'Its section "{each.name}"'
@@ -100,7 +100,7 @@ def attached_overlay(plan: SkillPlan, overlay: Overlay) -> tuple[str, str]:
 
 def _words_for_place(anchor: Anchor | None, overlay: Overlay, plan: SkillPlan) -> str:
     """Return the words that tell the agent where an anchored part of the overlay belongs."""
-    if anchor is None or plan.record is None or plan.merged is None:
+    if anchor is None or plan.merged is None:
         return ""
     for lines in (plan.merged.lines, split_lines(plan.files[0].base)):
         sections = Sections(lines, others=plan.others)
@@ -109,12 +109,6 @@ def _words_for_place(anchor: Anchor | None, overlay: Overlay, plan: SkillPlan) -
                 return f'replaces the skill\'s whole section "{heading.title}", so ignore that'
             return f'belongs {anchor.side} the section "{heading.title}"'
     return ""
-
-
-def _overrides_text_in_file(override: Override, plan: SkillPlan) -> bool:
-    """Return whether the loser is a section that is written into the skill's file."""
-    paths = {each.path for each in plan.overlays.within}
-    return override.loser.overlay.path in paths and override.noun == "section"
 
 
 def _override_note(override: Override, where: str) -> str:

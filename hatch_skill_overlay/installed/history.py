@@ -24,7 +24,7 @@ from hatch_skill_overlay.overlay.pointer import without_stamp_and_pointer
 
 
 def your_changes(plan: SkillPlan) -> Iterator[str]:
-    """Yield for each file the diff from upstream's text to the user's version."""
+    """Yield the diff of each file from upstream's text, each failed edit and each open change."""
     for file in plan.files:
         live, yours = file.live, file.finished
         if live.is_hand_edited:
@@ -32,17 +32,9 @@ def your_changes(plan: SkillPlan) -> Iterator[str]:
         elif live.name == SKILL_FILE and plan.merged:
             yours = plan.merged.text
         yield _diff_as_lf(live.upstream_text, yours, f"upstream/{live.name}", f"yours/{live.name}")
-
-
-def failed_edits(plan: SkillPlan) -> Iterator[str]:
-    """Yield the diff of each edit that does not apply, as it was made."""
     for edit in (each.edit for each in plan.edits if each.text is None):
         if edit.texts:
             yield _diff_as_lf(*edit.texts, f"before/{edit.file}", f"failed-{edit.id}/{edit.file}")
-
-
-def unsettled_changes(plan: SkillPlan) -> Iterator[str]:
-    """Yield the diff of each change of unknown origin, with its id and its date."""
     for change in plan.offered:
         before, after = decode(change.before or b""), decode(change.after)
         name = f"unsettled-{change.id}/{change.file}"
