@@ -88,7 +88,7 @@ def edit(
     """
     why = why.strip()
     _check_flags(scope)
-    if name is None and (not capture or file or base or redo or change):
+    if name is None and (not capture or file or base or change):
         raise click.UsageError("Name a skill. To record changes in all skills, use only --capture.")
     if not (why or redo or capture or overlay):
         raise click.UsageError("An edit needs a reason. Give one with --why TEXT.")
@@ -104,7 +104,7 @@ def edit(
         return
     skills = find_installed(places, named=[name])
     skill = resolve(name, skills)
-    if redo and not (file or capture):
+    if redo and not file:
         file = editing.file_to_redo_in(redo, plan_skill(skill, places), old)
     request = EditRequest(editing.file_name(skill, file or skill.file.name), why, redo, allow_large)
     if old is not None and new is not None:
@@ -113,7 +113,7 @@ def edit(
         edited = edit_skill(skill, places, request, partial(editing.with_failed_edit, redo))
     elif capture:
         asked = Capture(why, file and request.file, change)
-        edited = capture_edit(skill, places, asked, find_originals(), base, redo)
+        edited = capture_edit(skill, places, asked, find_originals(), base)
     else:
         edited = _edit_in_editor(skill, places, request)
     _print_edit_result(replace(edited, plan=Arrivals(skills, places).checked(edited.plan)), as_json)
@@ -122,7 +122,7 @@ def edit(
 def _check_flags(scope: str) -> None:
     """Raise a usage error unless the flags name at most one way to make the change."""
     options.forbid("--overlay", "--why", "--file", "--old", "--capture", "--redo")
-    options.forbid("--capture", "--old", "--mine")
+    options.forbid("--capture", "--old", "--mine", "--redo")
     options.forbid("--mine", "--old")
     options.require("--mine", "--redo")
     options.require("--base", "--capture")

@@ -6,9 +6,8 @@ import os
 import re
 import sys
 import threading
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -24,7 +23,7 @@ from hatch_skill_overlay.disk.commit import waiting_at_most
 from hatch_skill_overlay.document.names import FOR_ALL
 from hatch_skill_overlay.document.text import count, digest, list_under
 from hatch_skill_overlay.hooks import memory
-from hatch_skill_overlay.hooks.memory import Handover, Loaded, cache_handovers
+from hatch_skill_overlay.hooks.memory import Handover, Loaded
 from hatch_skill_overlay.hooks.session import Session, loaded_from
 from hatch_skill_overlay.installed.arrival import Arrivals
 from hatch_skill_overlay.installed.commit import apply_plan, recover, trust
@@ -33,6 +32,7 @@ from hatch_skill_overlay.installed.messages import failed_edit
 from hatch_skill_overlay.installed.move import follow_prefixes
 from hatch_skill_overlay.installed.skill import InstalledSkill
 from hatch_skill_overlay.installed.skill_plan import SkillPlan
+from hatch_skill_overlay.installed.survey import handle_each
 from hatch_skill_overlay.installing.packages import outdated_packages
 from hatch_skill_overlay.overlay.anchors import AnchorSearch, unmatched_anchor_warnings
 from hatch_skill_overlay.pins.workspace import check_workspace_wrappers
@@ -59,7 +59,7 @@ def run_hook(host: str = CLAUDE) -> tuple[str, Reads | None]:
     """Return the hook's answer, and the files that it depends on if it may be cached."""
     hook = BY_HOST[host].start_hook
     folder_key = hook and hook.folder_key
-    results = [StartResult(_UNFINISHED)]
+    results: list[tuple[str, Reads | None]] = [(_answer_for(host, _UNFINISHED), None)]
 
     def run() -> None:
         # Whatever goes wrong, `apply` meets it too and reports it in full.
@@ -67,26 +67,27 @@ def run_hook(host: str = CLAUDE) -> tuple[str, Reads | None]:
             folders = list_under(memory.read_event(), folder_key) if folder_key else ()
             # On Windows, Cursor writes a folder as `/c:/Users/...`.
             here = re.sub(r"^/(?=[A-Za-z]:/)", "", str(folders[0])) if folders else os.getcwd()
-            result = apply_at_start(Path(here))
-            if host == CLAUDE:
-                memory.remember_restored(result.before_restoring)
-            results.append(result)
+            results.append(apply_at_start(Path(here), host))
 
     # Even a read can hang. To leave this thread behind is safe, as a run may be killed anywhere.
     thread = threading.Thread(target=run, daemon=True)
     thread.start()
     thread.join(_RUN_SECONDS)
-    result = results[-1]
+    answer, reads = results[-1]
+    # The cache is keyed by the current folder, and not by a folder that the event names.
+    return answer, None if folder_key else reads
 
+
+def _answer_for(host: str, notice: str, has_changed: bool = False) -> str:
+    """Return the hook's answer in this agent's protocol. `notice` is the one line for the user."""
     answer: dict[str, object] = {}
-    if result.has_changed and host == CLAUDE:
+    if has_changed and host == CLAUDE:
         answer["hookSpecificOutput"] = {"hookEventName": "SessionStart", "reloadSkills": True}
-    if result.notice and hook:
+    if notice and (hook := BY_HOST[host].start_hook):
         # Plain output would become the agent's context, even where a field is shown to the user.
         is_shown = hook.notice_key == "systemMessage"
-        answer[hook.notice_key] = result.notice if is_shown else f"Tell the user: {result.notice}"
-    # The cache is keyed by the current folder, and not by a folder that the event names.
-    return memory.as_output(answer), None if folder_key else result.reads
+        answer[hook.notice_key] = notice if is_shown else f"Tell the user: {notice}"
+    return memory.as_output(answer)
 
 
 _PLAIN_NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.:/-]{0,47}")
@@ -134,22 +135,10 @@ class _Trouble(NamedTuple):
     """The key by which the trouble is remembered, if it is told only once."""
 
 
-@dataclass(frozen=True)
-class StartResult:
-    """The outcome of the start-up hook."""
-
-    notice: str
-    """The one line for the user, which is empty when all is well."""
-    has_changed: bool = False
-    reads: Reads | None = None
-    """The files that the run has read, if the next run ends the same unless one of them changes."""
-    before_restoring: Mapping[str, Loaded] = field(default_factory=dict)
-    """The state of each restored skill before this run wrote it, by the skill's path."""
-
-
 class _SkillOutcome(NamedTuple):
     """The start-up hook's result for one skill, in a form that the cache can hold."""
 
+    file: str
     troubles: Sequence[_Trouble]
     searches: Sequence[AnchorSearch]
     waits_for_trust: bool
@@ -160,8 +149,8 @@ class _SkillOutcome(NamedTuple):
     before_restoring: Loaded | None
 
 
-def apply_at_start(here: Path) -> StartResult:
-    """Bring the user's layers back into every skill that the hook may write.
+def apply_at_start(here: Path, host: str = CLAUDE) -> tuple[str, Reads | None]:
+    """Bring the user's layers back into every skill that the hook may write, as `run_hook` does.
 
     If that has changed nothing, also cache what the hook for a skill's use has to hand over.
     """
@@ -176,45 +165,56 @@ def apply_at_start(here: Path) -> StartResult:
         arrivals = Arrivals(installed, session.trusted)
         outcomes = _restore_skills(here, session, settings, arrivals)
         wrappers = check_workspace_wrappers(session.places)
-        troubles = list(_all_troubles(outcomes.values(), wrappers, session, arrivals))
+        troubles = list(_all_troubles(outcomes, wrappers, session, arrivals))
         new = memory.remember_advice(str(here), [each.once for each in troubles if each.once])
-        notice = _notice([each for each in troubles if each.once in ("", *new)], outcomes.values())
-        is_settled = not followed and all(each.is_settled for each in outcomes.values())
+        notice = _notice([each for each in troubles if each.once in ("", *new)], outcomes)
+        is_settled = not followed and all(each.is_settled for each in outcomes)
         is_settled &= not any(map(_is_unchecked, wrappers))
         if is_settled and any(skill.is_hooked for skill in installed):
-            called = session.called_by_claude(installed, arrivals.views)
-            handovers = {name: each for name, s in called.items() if (each := outcomes[s].handover)}
-            cache_handovers(str(here), None, reads, handovers)
-    return StartResult(
-        notice,
-        bool(followed) or any(each.was_written for each in outcomes.values()),
-        reads if is_settled and not new else None,
-        {str(s.file): o.before_restoring for s, o in outcomes.items() if o.before_restoring},
-    )
+            by_file = {each.file: each.handover for each in outcomes}
+            called = session.called_by_claude(installed, arrivals.views).items()
+            handovers = {name: each for name, s in called if (each := by_file[str(s.file)])}
+            memory.cache_handovers(str(here), None, reads, handovers)
+    if host == CLAUDE:
+        before = {o.file: o.before_restoring for o in reversed(outcomes) if o.before_restoring}
+        memory.remember_restored(before)
+    has_changed = bool(followed) or any(each.was_written for each in outcomes)
+    return _answer_for(host, notice, has_changed), reads if is_settled and not new else None
 
 
 def _restore_skills(
     here: Path, session: Session, settings: Reads, arrivals: Arrivals
-) -> dict[InstalledSkill, _SkillOutcome]:
-    """Return each skill's outcome. A cached outcome serves until one of its files changes."""
+) -> list[_SkillOutcome]:
+    """Return the outcomes of every pass. A cached outcome serves until one of its files changes."""
     cache = ResultCache((__file__, str(here), relevant_environment()))
     has_same_settings = cache.get("settings")
     cache.put("settings", True, settings)
-    outcomes = {}
-    for skill in arrivals.installed:
-        key = digest(ascii((skill, arrivals.cache_key(skill))).encode())[:32]
-        if has_same_settings and (fields := cache.get(key)):
-            outcomes[skill] = _SkillOutcome(*fields)
-            continue
+    outcomes = []
+
+    def key_of(skill: InstalledSkill) -> str:
+        return digest(ascii((skill, arrivals.cache_key(skill))).encode())[:32]
+
+    def recall(skill: InstalledSkill) -> SkillPlan | None:
+        if not (fields := has_same_settings and cache.get(key_of(skill))):
+            return None
+        outcomes.append(_SkillOutcome(*fields))
+        return SkillPlan(skill)
+
+    def restore(skill: InstalledSkill) -> SkillPlan:
         with Reads() as reads:
-            outcomes[skill] = outcome = _restore_skill(skill, session, arrivals)
-        cache.put(key, outcome, reads if outcome.is_settled else None)
-    if outcomes:
+            plan, outcome = _restore_skill(skill, session, arrivals)
+        cache.put(key_of(skill), outcome, reads if outcome.is_settled else None)
+        outcomes.append(outcome)
+        return plan
+
+    if handle_each(arrivals.installed, restore, recall):
         cache.save()
     return outcomes
 
 
-def _restore_skill(skill: InstalledSkill, session: Session, arrivals: Arrivals) -> _SkillOutcome:
+def _restore_skill(
+    skill: InstalledSkill, session: Session, arrivals: Arrivals
+) -> tuple[SkillPlan, _SkillOutcome]:
     """Put the user's changes back into the skill if it is trusted, and say how it went."""
     plan, is_trusted = session.plan(skill), session.trusts(skill)
     is_held = any(each.is_yours for each in plan.offered)
@@ -222,7 +222,7 @@ def _restore_skill(skill: InstalledSkill, session: Session, arrivals: Arrivals) 
     before = loaded_from(plan) if is_trusted and plan.needs_writing and skill.is_hooked else None
     had_work = is_trusted and plan.changes.has_work
     plan = apply_plan(plan, session.trusted) if is_trusted else session.remember(plan)
-    is_settled = not (had_work or before or plan.news or plan.has_failed)
+    is_settled = not (had_work or before or plan.news)
     troubles = list(_troubles_in(arrivals.checked(plan))) if is_trusted and plan.is_yours else []
     if plan.has_adopted:
         advice = f"{_SEE_DIFF}, and undo with 'revert NAME ID'"
@@ -234,7 +234,9 @@ def _restore_skill(skill: InstalledSkill, session: Session, arrivals: Arrivals) 
     searches = plan.searches if is_trusted else ()
     needs_handover = is_settled and any(way.host == CLAUDE for way in skill.ways)
     handover = session.handover(plan) if needs_handover else None
-    return _SkillOutcome(troubles, searches, waits, handover, is_settled, plan.was_written, before)
+    return plan, _SkillOutcome(
+        str(skill.file), troubles, searches, waits, handover, is_settled, plan.was_written, before
+    )
 
 
 def _troubles_in(plan: SkillPlan) -> Iterator[_Trouble]:
@@ -286,7 +288,7 @@ def _all_troubles(
 def _notice(troubles: Sequence[_Trouble], outcomes: Collection[_SkillOutcome]) -> str:
     """Return the one line that tells the user of the troubles, and of changes that await trust."""
     parts = list(_grouped_by_advice(troubles))
-    if waiting := sum(each.waits_for_trust for each in outcomes):
+    if waiting := len({each.file for each in outcomes if each.waits_for_trust}):
         advice = "if you trust it, run 'skill-overlay apply' here once"
         parts.append(f"this workspace has changes for {count(waiting, 'skill')} ({advice})")
     return f"skill-overlay: {'; '.join(parts)}." if parts else ""

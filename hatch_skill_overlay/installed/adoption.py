@@ -19,6 +19,7 @@ from hatch_skill_overlay.document.frontmatter import version_in
 from hatch_skill_overlay.document.names import FILES_FOLDER, SKILL_FILE
 from hatch_skill_overlay.document.text import (
     decode,
+    digest,
     encoded_like,
     line_end,
     text_digest,
@@ -59,8 +60,6 @@ class Capture(NamedTuple):
     file: str | None = None
     change: str | None = None
     """The id of an unsettled change, or of an edit by hand that is to get the reason."""
-    only_proven: bool = False
-    """Whether to leave a change unsettled if it may just as well be an installer's."""
 
 
 class Adoption:
@@ -74,6 +73,8 @@ class Adoption:
         self.unsettled = list(self.observed.seen.unsettled)
         self.edits: list[LedgerEntry] = []
         self.overlay_changes: dict[Path, Change] = {}
+        self.disowned: dict[str, str] = {}
+        """The digest of each file that the user calls the author's, and `install` did not write."""
         self._has_new_unsettled = False
 
     def adopt_all(self, previous: Judge | None, dismissed: str | None) -> None:
@@ -91,7 +92,9 @@ class Adoption:
         is_upgrade = is_rewrite and any(map(_brings_new_version, judge.differences))
         self._take((e for e in judge.differences if e.is_yours or not is_upgrade), is_rewrite)
         self.unsettled = [each for each in self.unsettled if each.id != dismissed]
-        if self.capture and not self.capture.only_proven:
+        if dismissed or judge.choice is HandEdits.TAKE_AS_UPSTREAM:
+            self.disowned = dict(self._unlike_receipt())
+        if self.capture and judge.choice is not HandEdits.ADOPT:
             self._capture_earlier(self.capture)
         for name in judge.discarded:
             # A change that an upgrade has wiped from the file stays on offer.
@@ -126,6 +129,14 @@ class Adoption:
         observed, main = self.observed, self.judge.files.get(SKILL_FILE)
         known = observed.receipt.version if observed.receipt else observed.version
         return version_of(known, main.upstream_text if main else "")
+
+    def _unlike_receipt(self) -> Iterator[tuple[str, str]]:
+        """Yield the name and digest of each settled file whose upstream text the receipt lacks."""
+        if receipt := self.observed.receipt:
+            settled = self.files.keys() - {each.file for each in self.unsettled}
+            for name in sorted(settled & receipt.files.keys()):
+                if not receipt.covers(name, upstream := self.files[name].upstream):
+                    yield name, digest(upstream)
 
     def _take(self, differences: Iterable[Difference], is_rewrite: bool) -> None:
         """Adopt each of the user's differences, and keep both versions of any other."""
@@ -261,7 +272,7 @@ class Adoption:
 
 def version_of(known: str | None, upstream: str) -> str:
     """Return the known version, or else the version in the frontmatter, or the text's digest."""
-    return known or version_in(upstream) or text_digest(upstream)[:12]
+    return known or version_in(to_lf(upstream)) or text_digest(upstream)[:12]
 
 
 def unused_id(edit_id: str, record: Record) -> str:
@@ -349,7 +360,7 @@ def _as_yours(change: Unsettled) -> Difference:
 
 def _brings_new_version(change: Difference) -> bool:
     """Return whether the change replaces the version in the skill's frontmatter by another."""
-    old, new = version_in(change.before or ""), version_in(change.after)
+    old, new = version_in(to_lf(change.before or "")), version_in(to_lf(change.after))
     return change.file == SKILL_FILE and bool(old and new) and old != new
 
 

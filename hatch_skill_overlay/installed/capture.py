@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, error
@@ -13,16 +11,14 @@ from hatch_skill_overlay.disk.reader import read_bytes, real_path
 from hatch_skill_overlay.document.names import SKILL_FILE
 from hatch_skill_overlay.installed.adoption import Capture
 from hatch_skill_overlay.installed.checkouts import checkout_error
-from hatch_skill_overlay.installed.commit import commit_skill, plan_skill
+from hatch_skill_overlay.installed.commit import apply_skill, commit_skill, plan_skill
 from hatch_skill_overlay.installed.decide import Wish
 from hatch_skill_overlay.installed.edit import Edited
 from hatch_skill_overlay.installed.evidence import HandEdits
 from hatch_skill_overlay.installed.ledger import BY_HAND
 from hatch_skill_overlay.installed.places import Places
-from hatch_skill_overlay.installed.revert import find_edit, revert_skill
 from hatch_skill_overlay.installed.skill import InstalledSkill, Origin
 from hatch_skill_overlay.installed.skill_plan import SkillPlan
-from hatch_skill_overlay.installed.store import open_record
 from hatch_skill_overlay.installed.survey import Survey, survey_with
 
 FindOriginals = Callable[[InstalledSkill], Mapping[str, bytes] | None]
@@ -34,16 +30,10 @@ def capture_edit(
     places: Places,
     capture: Capture,
     find_originals: FindOriginals,
-    base: Path | None = None,
-    redo: str | None = None,
+    base: Path | None,
 ) -> Edited:
-    """Record one skill's changes by hand.
-
-    `base` is the changed file as it was installed, and `redo` is an edit that the change replaces.
-    """
+    """Record one skill's changes by hand. `base` is the changed file as it was installed."""
     file = capture.file or SKILL_FILE
-    if redo:
-        capture = capture._replace(why=capture.why or find_edit(open_record(skill), redo).why)
     if base:
         originals: Mapping[str, bytes] | None = {file: read_bytes(base)}
         capture = capture._replace(file=file)
@@ -52,7 +42,7 @@ def capture_edit(
 
     def plan_from(asked: Capture, files: Mapping[str, bytes] | None) -> SkillPlan:
         named = [asked.file] if asked.file else []
-        return plan_skill(skill, places, wish=Wish(capture=asked), named=named, originals=files)
+        return plan_skill(skill, places, wish=Wish(capture=asked, originals=files), named=named)
 
     def checked_plan() -> SkillPlan:
         plan = plan_from(capture, originals)
@@ -68,36 +58,29 @@ def capture_edit(
         return plan
 
     plan = commit_skill(checked_plan(), places, checked_plan)
-    if redo:
-        reverted = revert_skill(skill, places, redo, HandEdits.JUDGE).plan
-        plan = replace(reverted or plan, adopted=plan.adopted)
     record = plan.require_record()
     # A run that was stopped may have got the change into the ledger, and no further.
     entries = plan.adopted or (() if plan.adopted_into else tuple(record.ledger.edits[-1:]))
     what = "; ".join([*(each.what for each in entries), *(path.name for path in plan.adopted_into)])
     snapshot = record.folder / entries[0].snapshot if entries else None
-    return Edited(plan, what, next(iter(entries), None), snapshot, (redo,) if redo else ())
+    return Edited(plan, what, next(iter(entries), None), snapshot)
 
 
 def capture_all(places: Places, why: str, find_originals: FindOriginals) -> Survey:
     """Adopt in every skill the changes by hand that the evidence or the original files prove."""
 
     def capture(skill: InstalledSkill) -> SkillPlan:
-        plan = partial(plan_adoption, skill, places, find_originals(skill), why)
-        try:
-            return commit_skill(plan(), places, plan)
-        except SkillOverlayError as problem:
-            return SkillPlan(skill, is_blocked=True, diagnostics=problem.diagnostics)
+        wish = Wish(HandEdits.ADOPT, Capture(why), originals=find_originals(skill))
+        return apply_skill(skill, places, wish)
 
     return survey_with(places, (), capture).checked()
 
 
 def plan_adoption(
-    skill: InstalledSkill, places: Places, originals: Mapping[str, bytes] | None, why: str = ""
+    skill: InstalledSkill, places: Places, originals: Mapping[str, bytes] | None
 ) -> SkillPlan:
     """Return the plan that adopts every proven change by hand, however large, and no other."""
-    wish = Wish(capture=Capture(why, only_proven=True))
-    return plan_skill(skill, places, wish=wish, originals=originals)
+    return plan_skill(skill, places, wish=Wish(HandEdits.ADOPT, originals=originals))
 
 
 def _committed_content(skill: InstalledSkill, name: str) -> bytes | None:

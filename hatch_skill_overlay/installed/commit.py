@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from hatch_skill_overlay.context.trust import plan_trust
-from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, os_error
+from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, diagnostics_of
 from hatch_skill_overlay.disk import reader
+from hatch_skill_overlay.disk.cache import note_unknown_input
 from hatch_skill_overlay.disk.commit import (
     LinkChange,
     Plan,
@@ -48,7 +49,6 @@ def plan_skill(
     *,
     overlays: Overlays | None = None,
     named: Collection[str] = (),
-    originals: Mapping[str, bytes] | None = None,
 ) -> SkillPlan:
     """Observe the skill and return its plan, made from `record` or else its stored record.
 
@@ -57,14 +57,12 @@ def plan_skill(
     try:
         record = record or open_record(skill)
         overlays = overlays or find_overlays(skill, places)
-        observed = observe(skill, places, record, overlays, named, originals)
+        observed = observe(skill, places, record, overlays, named, wish.originals)
         if SKILL_FILE not in observed.files and not wish.incoming:
             reader.read_bytes(skill.file)  # This raises, and says why.
         return with_advice(decide(observed, wish), observed, wish.incoming)
-    except OSError as problem:
-        found: tuple[Diagnostic, ...] = (os_error(problem, "read"),)
-    except SkillOverlayError as problem:
-        found = problem.diagnostics
+    except (SkillOverlayError, OSError) as problem:
+        found = diagnostics_of(problem, "read")
     if not record or record.ledger.has_changes or (overlays and overlays.every) or wish.incoming:
         return SkillPlan(skill, is_blocked=True, diagnostics=found)
     return SkillPlan(skill, diagnostics=tuple(replace(d, severity="warning") for d in found))
@@ -108,6 +106,11 @@ def keep_seen(plan: SkillPlan, places: Places) -> SkillPlan:
     return plan
 
 
+def apply_skill(skill: InstalledSkill, places: Places, wish: Wish) -> SkillPlan:
+    """Plan the skill and carry the plan out, and put any failure in the result."""
+    return apply_plan(plan_skill(skill, places, wish=wish), places, wish)
+
+
 def apply_plan(
     plan: SkillPlan, places: Places, wish: Wish = AS_RECORDED, store_only: bool = False
 ) -> SkillPlan:
@@ -126,10 +129,11 @@ def apply_plan(
             # The overlay is new in the checkout, and only now has a link in the skill's folder.
             done = replace(commit_skill(replan(), places), was_written=True, saved=done.saved)
     except SkillOverlayError as problem:
+        note_unknown_input()  # The next run may succeed with the same files.
         if not (plan.is_yours or plan.unsettled):
             return plan  # Only the sighting could not be saved.
         found = (*plan.diagnostics, *problem.diagnostics)
-        return replace(plan, is_blocked=True, has_failed=True, diagnostics=found)
+        return replace(plan, is_blocked=True, diagnostics=found)
     return done
 
 

@@ -33,7 +33,7 @@ from hatch_skill_overlay.overlay.pointer import Pointer
 
 def is_copy(copy: bytes | None, data: bytes) -> bool:
     """Return whether the two contents are equal but for their line ends."""
-    return copy is not None and copy.splitlines() == data.splitlines()
+    return copy == data or (copy is not None and copy.splitlines() == data.splitlines())
 
 
 def layers_for(
@@ -257,11 +257,8 @@ def _track_files(overlays: Iterable[Overlay], is_for_all: bool, record: Record) 
     for name, file in files.items():
         last = known.get(name)
         # Git keeps only the executable bit, so the others may differ from clone to clone.
-        copy = (
-            record.content_of(last)
-            if last and not (_recorded_file_mode(last) ^ file.mode) & 0o100
-            else None
-        )
+        has_same_mode = last and not (_recorded_file_mode(last) ^ file.mode) & 0o100
+        copy = record.content_of(last) if last and has_same_mode else None
         if not (is_copy(copy, file.data) if record.is_shared else copy == file.data):
             entry = LedgerEntry(Event.FILE, file=name, what="copy kept", why=f"mode {file.mode:o}")
             record.keep_copy(entry, file.data)

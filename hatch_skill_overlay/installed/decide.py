@@ -6,7 +6,7 @@ writes nothing. Apart from what was observed, it reads only snapshots, which nev
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -29,7 +29,7 @@ from hatch_skill_overlay.document.names import OVERLAY_FILE, SKILL_FILE
 from hatch_skill_overlay.document.text import decode, searchable, text_digest, text_or_none, to_lf
 from hatch_skill_overlay.edits.outcome import Status
 from hatch_skill_overlay.edits.replay import replay
-from hatch_skill_overlay.installed import messages
+from hatch_skill_overlay.installed import advice, copies, messages
 from hatch_skill_overlay.installed.adoption import (
     Adoption,
     Capture,
@@ -37,25 +37,8 @@ from hatch_skill_overlay.installed.adoption import (
     version_of,
     without_personal_text,
 )
-from hatch_skill_overlay.installed.advice import (
-    checkout_obstacles,
-    frontmatter_faults,
-    hidden_edit_warnings,
-    lost_anchors,
-    news,
-    override_notes,
-    pinned_grant_errors,
-)
 from hatch_skill_overlay.installed.by_hand import lines_in
-from hatch_skill_overlay.installed.copies import (
-    anchors_outside_file,
-    first_matched_texts,
-    is_copy,
-    layers_for,
-    track_layers,
-    track_overlay,
-    with_latest_overlay,
-)
+from hatch_skill_overlay.installed.copies import is_copy
 from hatch_skill_overlay.installed.decisions import with_likeliest_places
 from hatch_skill_overlay.installed.evidence import HandEdits, Judge, LiveFile, is_owner, owner_of
 from hatch_skill_overlay.installed.installers import may_come_from_source
@@ -84,6 +67,8 @@ class Wish(NamedTuple):
     """A new version from `install` or `update`, which is to replace the skill's files."""
     dismissed: str | None = None
     """The id of an unsettled change that the user says is not theirs."""
+    originals: Mapping[str, bytes] | None = None
+    """The skill's files as its source has them, if the command has looked them up."""
 
 
 AS_RECORDED = Wish()
@@ -96,9 +81,9 @@ def decide(observed: Observed, wish: Wish) -> SkillPlan:
 
 def keep_copy_of(live: LiveFile, reason: str, record: Record) -> Path:
     """Keep a copy of a live file in the record, and return the copy's path."""
-    copies = (e for e in record.ledger.of(Event.SAVED, live.name) if e.id == content_id(live.data))
+    known = (e for e in record.ledger.of(Event.SAVED, live.name) if e.id == content_id(live.data))
     entry = LedgerEntry(Event.SAVED, file=live.name, what=f"copy kept: {reason}")
-    return record.folder / (next(copies, None) or record.keep_copy(entry, live.data)).snapshot
+    return record.folder / (next(known, None) or record.keep_copy(entry, live.data)).snapshot
 
 
 class _SkillPlanner:
@@ -110,7 +95,7 @@ class _SkillPlanner:
         self.judge = Judge(observed, _treatment_of_hand_edits(wish, observed))
         overlays, self.is_rolled_back = observed.overlays, self._is_rolled_back()
         if self.is_rolled_back:
-            overlays = with_latest_overlay(overlays, self.skill, self.record)
+            overlays = copies.with_latest_overlay(overlays, self.skill, self.record)
         self.adoption = Adoption(self.judge, self.record, overlays, wish.capture)
         self.files = self.adoption.files
         self.diagnostics: list[Diagnostic] = []
@@ -121,15 +106,15 @@ class _SkillPlanner:
         adoption, is_rolled_back = self.adoption, self.is_rolled_back
         previous = _judge_previous_folder(self.observed)
         adoption.adopt_all(previous, self.wish.dismissed)
-        discarded = (self.files[name] for name in self.judge.discarded)
-        saved = tuple(keep_copy_of(live, "it was changed by hand", record) for live in discarded)
+        at_risk = (self.files[name] for name in (*self.judge.discarded, *adoption.disowned))
+        saved = tuple(keep_copy_of(live, "it was changed by hand", record) for live in at_risk)
 
         # A missing overlay comes back only if an installer, and not the user, has deleted it.
         old = self.files.get(SKILL_FILE)
         is_as_left = old and (old.is_merged or (old.stamp and old.is_ours and not is_rolled_back))
         was_reinstalled = not (is_as_left or skill.origin is Origin.OWN or skill.checkout)
         is_there = OVERLAY_FILE in self.observed.layout.entries.get(FOLDER, ())
-        overlays = track_overlay(adoption.overlays, skill, record, was_reinstalled, is_there)
+        overlays = copies.track_overlay(adoption.overlays, skill, record, was_reinstalled, is_there)
         replaced = dict(self.files) if incoming else {}
         self._settle_upstream(bool(overlays.within))
 
@@ -140,19 +125,20 @@ class _SkillPlanner:
         was_upgraded = any(each.version != version or not is_same_text for each in last)
 
         # An overlay for all skills counts here only if it changes this skill.
-        anchors, earlier = anchors_outside_file(
+        anchors, earlier = copies.anchors_outside_file(
             overlays.beside, seen.anchors, record, main.upstream
         )
         anchored = [each for each in overlays.every if each.anchors]
         edited = replay(record.edits_of(SKILL_FILE), main.upstream_text)[0] if anchored else ""
-        matched, others = earlier | first_matched_texts(anchored, record), base.others(anchored)
+        matched = earlier | copies.first_matched_texts(anchored, record)
+        others = base.others(anchored)
         searches = search_anchors(anchored, edited, matched, others)
         not_built_in = (each for each in anchored if not is_built_into(edited, each))
         lost = tuple(lost_cuts(not_built_in, edited, matched, others))
         overlays = without_idle_overlays(overlays, searches)
 
-        track_layers(overlays, skill, record, main.upstream)
-        layers = layers_for(skill, record, overlays.within, self.observed.redirects)
+        copies.track_layers(overlays, skill, record, main.upstream)
+        layers = copies.layers_for(skill, record, overlays.within, self.observed.redirects)
         composed = self._compose(base, layers)
         files = self._file_plans(composed, overlays)
         plain = Merged((Span(files[0].edited, Layer.BASE, None, 1),))
@@ -307,13 +293,13 @@ class _SkillPlanner:
     def _conclude(self, plan: SkillPlan, composed: Composed, notes: dict[str, str]) -> SkillPlan:
         """Add the obstacles and warnings to the plan, and the plan's outcome to the record."""
         skill, places = self.skill, self.observed.places
-        overlay_faults = [each for each in composed.merged.diagnostics if each.path]
-        findings = [*overlay_faults, *frontmatter_faults(composed, skill)]
-        beyond_grant = tuple(pinned_grant_errors(composed, skill))
+        findings = [each for each in composed.merged.diagnostics if each.path]
+        findings += advice.frontmatter_faults(composed, skill)
+        beyond_grant = tuple(advice.pinned_grant_errors(composed, skill))
         obstacles = [*(each for each in findings if each.is_error), *beyond_grant]
         obstacles += (messages.hand_edit(skill, f) for f in self.files.values() if f.is_hand_edited)
         if skill.checkout:
-            obstacles += checkout_obstacles(plan, self.record)
+            obstacles += advice.checkout_obstacles(plan, self.record)
         else:
             in_files = composed.file_diagnostics
             findings += (replace(d, path=skill.folder / d.path) for d in in_files if d.path)
@@ -323,13 +309,11 @@ class _SkillPlanner:
                 self.diagnostics += self._after_git(file, composed, plan.version)
             _record_outcome(plan, self.record)
 
-        unplaced = tuple(lost_anchors(plan))
         plan = replace(
             plan,
             is_blocked=is_blocked,
-            news=() if is_blocked else tuple(news(plan, composed, notes)),
+            news=() if is_blocked else tuple(advice.news(plan, composed, notes)),
             adoption_notes=tuple(messages.adopted(plan)),
-            anchor_faults=(*overlay_faults, *unplaced),
             beyond_grant=beyond_grant,
         )
         found = [
@@ -339,10 +323,10 @@ class _SkillPlanner:
             *plan.overlays.diagnostics,
             *obstacles,
             *findings,
-            *hidden_edit_warnings(plan),
+            *advice.hidden_edit_warnings(plan),
             *plan.news,
-            *(() if is_blocked else override_notes(plan, places.project.root)),
-            *unplaced,
+            *(() if is_blocked else advice.override_notes(plan, places.project.root)),
+            *advice.lost_anchors(plan),
         ]
         return plan.reporting(found, places, obstacles)
 
@@ -363,10 +347,8 @@ class _SkillPlanner:
 
 def _treatment_of_hand_edits(wish: Wish, observed: Observed) -> HandEdits:
     """Return how to treat new changes by hand. `edit --capture` may mean an earlier change."""
-    if wish.capture is None:
+    if wish.capture is None or wish.hand_edits is HandEdits.ADOPT:
         return wish.hand_edits
-    if wish.capture.only_proven:
-        return HandEdits.ADOPT
     for change in observed.seen.unsettled:
         last, now = observed.seen.files.get(change.file), observed.files.get(change.file)
         was_there = last and change.added_lines & lines_in(decode(last.live))

@@ -9,7 +9,6 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 from typing import Literal, NamedTuple
 
-from hatch_skill_overlay.diagnostics import without_notes
 from hatch_skill_overlay.document.names import FOR_ALL
 from hatch_skill_overlay.document.text import decode, split_lines, text_or_none, to_lf
 from hatch_skill_overlay.edits.diff import diff, kept, line_origins, lines_of
@@ -64,7 +63,7 @@ def decisions_in(plan: SkillPlan) -> Iterator[Decision]:
     failed = (each for each in plan.edits if each.status is not Status.APPLIED)
     yield from (decision_about(each, plan) for each in failed)
     yield from (_decision_about_change(each, plan) for each in plan.unsettled)
-    faults = (each for each in without_notes(plan.anchor_faults) if each in plan.diagnostics)
+    faults = (each for each in plan.diagnostics if each.anchor_status in ("LOST", "UNSURE"))
     lost = {(each.path, each.line): each for each in faults}
     for overlay in plan.overlays.every:
         for anchor in overlay.anchors:
@@ -94,10 +93,8 @@ def decision_about(result: EditResult, plan: SkillPlan) -> Decision:
     if result.proposal:
         now_under = next((each.now_under for each in result.clashes), "")
         old, new = _changed_lines(*result.proposal)
-        texts |= {
-            "theirs": _join_excerpts([(now_under, old)]),
-            "proposal": _join_excerpts([(now_under, new)]),
-        }
+        texts["theirs"] = _join_excerpts([(now_under, old)])
+        texts["proposal"] = _join_excerpts([(now_under, new)])
         base = edit.texts[0] if edit.texts else ""
         if base and not now_under and set(old.splitlines()) <= set(base.splitlines()):
             texts["nearby"] = _nearest_change(base, *result.proposal)

@@ -296,8 +296,8 @@ class _FileJudge:
         receipt, snapshots = self.observed.receipt, self.record.ledger.of(Event.UPSTREAM, self.name)
         return (
             is_copy(self.found.original, data)
-            or bool(receipt and receipt.covers(self.name, data))
             or bool(self.last and is_copy(self.last.upstream, data))
+            or bool(receipt and receipt.covers(self.name, data))
             or any(each.id == content_id(data) for each in snapshots)
         )
 
@@ -513,17 +513,13 @@ class _FileJudge:
 
     def _upstream_in(self, data: bytes) -> bytes:
         """Return upstream's part of the installer's file, into which the user may have typed."""
-        last, original, has_mark_changed = (
-            self.last,
-            self.found.original,
-            self.observed.has_mark_changed,
-        )
+        last, original = self.last, self.found.original
+        has_mark_changed = self.observed.has_mark_changed
         must_compare = original and self.judge.choice in (HandEdits.ADOPT, HandEdits.CAPTURE)
         if last and last.source == data:
             is_rewritten = self.skill.is_replaced_whole and self.found.is_newer
-            known = (
-                data if has_mark_changed and (original == data or is_rewritten) else last.upstream
-            )
+            is_upgraded = has_mark_changed and (original == data or is_rewritten)
+            known = data if is_upgraded else last.upstream
             if not must_compare or is_copy(original, known):
                 return known
         elif self._is_known_upstream(data) and not must_compare:

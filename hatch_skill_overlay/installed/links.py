@@ -15,15 +15,12 @@ from pathlib import Path
 from typing import Any
 
 from hatch_skill_overlay.context.agents import Home
-from hatch_skill_overlay.disk.reader import bytes_or_empty, names_in, parse_stored
+from hatch_skill_overlay.disk.reader import bytes_or_empty, is_file, names_in, parse_stored
 from hatch_skill_overlay.document.text import digest
 
 _VERSION = 1
 FOLDER = "."
 """The name that stands for the skill's folder itself."""
-
-Links = Mapping[str, str]
-"""The target of each link, by the link's path from the skill's folder."""
 
 
 def remembered_links(home: Home, folder: Path) -> dict[str, str]:
@@ -32,7 +29,8 @@ def remembered_links(home: Home, folder: Path) -> dict[str, str]:
     def parse(document: Any) -> dict[str, str]:
         return {str(name): str(target) for name, target in document["links"].items()}
 
-    path = links_file(home, folder)
+    if not is_file(path := links_file(home, folder)):
+        return {}
     return parse_stored(bytes_or_empty(path), path, _VERSION, parse) or {}
 
 
@@ -41,13 +39,13 @@ def has_remembered_links(home: Home) -> bool:
     return bool(names_in(links_file(home, home.path).parent))
 
 
-def links_data(folder: Path, links: Links) -> bytes | None:
+def links_data(folder: Path, links: Mapping[str, str]) -> bytes | None:
     """Return the content of the file that remembers these links, or `None` if there are none."""
     document = {"version": _VERSION, "folder": str(folder), "links": dict(sorted(links.items()))}
     return json.dumps(document, indent=1).encode() if links else None
 
 
-def target_of(folder: Path, name: str, links: Links) -> Path:
+def target_of(folder: Path, name: str, links: Mapping[str, str]) -> Path:
     """Return the path to which a remembered link led."""
     return (folder / name).parent / links[name]
 

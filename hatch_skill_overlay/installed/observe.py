@@ -164,7 +164,7 @@ def observe(
         raise SkillOverlayError(error("file.encoding", message, skill.folder, hint="Rename it."))
     home, folder, seen_path = places.home, skill.folder, seen_file(skill, places.home)
     paths = [seen_path, links_file(home, folder), folder / INSTALL_RECORD]
-    paths += (*git_files(skill.store, home), *git_files(home.store, home))
+    paths += git_files(skill.store, home) | git_files(home.store, home)
     stored = {path: reader.bytes_or_none(path) for path in (*paths, *overlays.writable.values())}
     seen = parse_seen(stored[seen_path], seen_path)
     seen = replace(seen, earlier={f: each for f, each in seen.earlier.items() if reader.is_dir(f)})

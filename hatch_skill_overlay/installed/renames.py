@@ -18,7 +18,13 @@ from hatch_skill_overlay.installed.ledger import Event
 from hatch_skill_overlay.installed.names import matching
 from hatch_skill_overlay.installed.places import Places
 from hatch_skill_overlay.installed.skill import InstalledSkill, qualify
-from hatch_skill_overlay.installed.store import WORKSPACE_STORE, Record, read_record, record_folders
+from hatch_skill_overlay.installed.store import (
+    WORKSPACE_STORE,
+    Record,
+    place_of_record,
+    read_record,
+    record_folders,
+)
 from hatch_skill_overlay.overlay.layers import Layer
 
 _COMPARED_BYTES = 500_000
@@ -93,10 +99,11 @@ def orphaned_records(
     for store, is_shared in visible_stores(places).items():
         for folder in record_folders(store):
             try:
-                records.append(read_record(folder, is_shared))
+                if (store, place_of_record(folder)) not in claimed:
+                    records.append(read_record(folder, is_shared))
             except SkillOverlayError as problem:
                 errors += problem.diagnostics
-    return [r for r in records if (r.folder.parent, r.ledger.place) not in claimed], errors
+    return records, errors
 
 
 def orphaned_records_named(
@@ -141,8 +148,7 @@ def former_skill(record: Record, installed: Sequence[InstalledSkill]) -> Install
 
 def _likely_skill(record: Record, skills: Sequence[InstalledSkill]) -> InstalledSkill | None:
     """Return the skill that the record's skill was probably renamed to, if any."""
-    snapshots = record.ledger.of(Event.UPSTREAM, SKILL_FILE)
-    text = record.content_of(snapshots[-1]) or b"" if snapshots else b""
+    text = record.last_snapshot(SKILL_FILE) or b""
     others = [(each.bare_name, reader.first_bytes(each.file, _COMPARED_BYTES)) for each in skills]
     index = likely_successor(record.ledger.name.rpartition(":")[2], text, others)
     return None if index is None else skills[index]

@@ -10,7 +10,7 @@ from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.commit import Change, Plan, commit
 from hatch_skill_overlay.disk.reader import link_target, read_bytes
 from hatch_skill_overlay.document.names import FILES_FOLDER, OVERLAY_FILE
-from hatch_skill_overlay.installed.commit import apply_plan, commit_skill, plan_skill, writing
+from hatch_skill_overlay.installed.commit import apply_skill, commit_skill, plan_skill, writing
 from hatch_skill_overlay.installed.decide import Wish
 from hatch_skill_overlay.installed.discover import find_installed
 from hatch_skill_overlay.installed.evidence import HandEdits
@@ -58,8 +58,7 @@ def revert_skill(
     if edit_id in {each.id for each in plain.offered}:
         # One that holds the skill up is in its file, and stays there as upstream's.
         choice = HandEdits.TAKE_AS_UPSTREAM if plain.is_blocked else hand_edits
-        wish = Wish(choice, dismissed=edit_id)
-        plan = apply_plan(plan_skill(skill, places, wish=wish), places, wish)
+        plan = apply_skill(skill, places, Wish(choice, dismissed=edit_id))
         return Reverted((), plan, dismissed=True)
     if edit_id:
         _edits_to_undo(plain.record or open_record(skill), edit_id)

@@ -152,13 +152,10 @@ class SkillPlan:
     """The warnings that are given only once on each machine, such as of newly allowed tools."""
     adoption_notes: tuple[Diagnostic, ...] = ()
     """The notes that tell which changes by hand this plan adopts."""
-    anchor_faults: tuple[Diagnostic, ...] = ()
     beyond_grant: tuple[Diagnostic, ...] = ()
     """The errors for layers that allow more tools than the skill's pinned grant does."""
     lost_source: Diagnostic | None = None
     """The warning that the file is gone to which the installer's link led."""
-    has_failed: bool = False
-    """Whether carrying the plan out has failed, so that it is worth trying again."""
 
     def require_record(self) -> Record:
         """Return the plan's record, or raise the reasons why the skill could not be planned."""

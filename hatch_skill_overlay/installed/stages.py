@@ -72,6 +72,10 @@ class Staging:
         before, after = self._seen_before_and_after(seen)
         saving = [*self._guards(), *overlay_first.values(), *self.adoption.overlay_changes.values()]
         saving += (*self._git_files(), *record.changes())
+        if (receipt := observed.receipt) and self.adoption.disowned:
+            # `update` replaces only the contents that the receipt lists.
+            extended = receipt.on_the_way_to(replace(receipt, files=self.adoption.disowned))
+            saving.append(self._store(self.skill.folder / INSTALL_RECORD, extended.encode()))
         saving += removals_of_private_copies(observed.overlays, record)
         if needs_writing:
             # After a kill, an install's first receipt tells upstream's files just as well.

@@ -274,9 +274,8 @@ class Record:
         if self.is_shared and not self.is_merged:
             written.keep_ledger(self.ledger.entries)
         if written.added:
-            files[WRITTEN_FILE] = _with_lines_appended(
-                self.read(WRITTEN_FILE), "\n".join(written.added) + "\n"
-            )
+            lines = "".join(f"{line}\n" for line in written.added)
+            files[WRITTEN_FILE] = _with_lines_appended(self.read(WRITTEN_FILE), lines)
         # Somebody's editor may have saved the ledger as UTF-16.
         old = decode(self.read(LEDGER) or self.ledger.heading().encode(), self.path)
         rows = "".join(map(str, self.new_entries))
@@ -362,7 +361,7 @@ def open_record(skill: InstalledSkill) -> Record:
         folders.insert(0, skill.store / name)
     taken = [folder for folder in folders if reader.exists_or_raise(folder / LEDGER)]
     for folder in taken:
-        if parse_heading(read_text(folder / LEDGER), folder / LEDGER).place in skill.places:
+        if place_of_record(folder) in skill.places:
             return read_record(folder, skill.workspace is not None)
     free = next((folder for folder in folders if folder not in taken), None)
     if free is None:
@@ -378,6 +377,11 @@ def read_record(folder: Path, is_shared: bool) -> Record:
     return Record(folder, parse_ledger(decode(data, path), path), is_shared, stored={LEDGER: data})
 
 
+def place_of_record(folder: Path) -> str:
+    """Return the place of the skill that this record belongs to, without parsing its rows."""
+    return parse_heading(read_text(folder / LEDGER), folder / LEDGER).place
+
+
 def record_folders(store: Path) -> list[Path]:
     """Return the store's folders that hold a skill's ledger."""
     return sorted(path.parent for path in reader.glob(store, f"*/{LEDGER}"))
@@ -386,8 +390,7 @@ def record_folders(store: Path) -> list[Path]:
 def places_named_by_path(store: Path) -> list[str]:
     """Return the paths of the skills that the user once named by path, and then changed."""
     ledgers = reader.glob(store, f"*@{NAMED_BY_PATH}-*/{LEDGER}")
-    places = (parse_heading(read_text(path), path).place for path in ledgers)
-    return [place.removeprefix(f"{NAMED_BY_PATH}/") for place in places]
+    return [place_of_record(path.parent).removeprefix(f"{NAMED_BY_PATH}/") for path in ledgers]
 
 
 def require_real(store: Path, path: Path, is_shared: bool) -> None:

@@ -11,7 +11,7 @@ from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, some_
 from hatch_skill_overlay.disk.cache import Reads
 from hatch_skill_overlay.document.names import FOR_ALL
 from hatch_skill_overlay.installed.arrival import Arrivals
-from hatch_skill_overlay.installed.commit import apply_plan, plan_skill, trust
+from hatch_skill_overlay.installed.commit import apply_plan, apply_skill, plan_skill, trust
 from hatch_skill_overlay.installed.decide import AS_RECORDED, Wish
 from hatch_skill_overlay.installed.decisions import Decision, decisions_in
 from hatch_skill_overlay.installed.discover import find_installed
@@ -28,11 +28,16 @@ from hatch_skill_overlay.installed.renames import (
     orphaned_records_named,
 )
 from hatch_skill_overlay.installed.skill import InstalledSkill
-from hatch_skill_overlay.installed.skill_plan import SkillPlan, State
+from hatch_skill_overlay.installed.skill_plan import SkillPlan
 from hatch_skill_overlay.installed.store import Record, open_record
 from hatch_skill_overlay.installed.untouched import UntouchedSkills
 from hatch_skill_overlay.overlay.anchors import unmatched_anchor_warnings
 from hatch_skill_overlay.overlay.layers import Layer
+
+_Handle = Callable[[InstalledSkill], SkillPlan]
+"""A function that plans one skill, and may carry the plan out."""
+_Recall = Callable[[InstalledSkill], SkillPlan | None]
+"""A function that returns a skill's result from a cache, if that is still valid."""
 
 
 @dataclass(frozen=True)
@@ -52,8 +57,7 @@ class Survey:
 
     def checked(self) -> Survey:
         """Return the survey with the warnings about changes that do not reach an agent."""
-        arrivals = Arrivals(self.arrivals.installed, self.arrivals.places, self.plans)
-        return replace(self, plans=tuple(map(arrivals.checked, self.plans)), arrivals=arrivals)
+        return replace(self, plans=tuple(map(self.arrivals.checked, self.plans)))
 
     def with_idle_hooks(self) -> Survey:
         """Return the survey with a warning for each hook of ours that will not run here."""
@@ -90,15 +94,32 @@ def survey(places: Places, names: Sequence[str] = (), wish: Wish = AS_RECORDED) 
     return found.checked().with_idle_hooks()
 
 
+def handle_each(
+    skills: Sequence[InstalledSkill], handle: _Handle, recall: _Recall
+) -> tuple[SkillPlan, ...]:
+    """Return each skill's result, from `recall` or else from `handle`.
+
+    Text that was typed into one skill may go into an overlay that other skills share. All skills
+    are then handled again, and each keeps the result of the pass that first had to write it.
+    """
+    plans = tuple(recall(skill) or handle(skill) for skill in skills)
+    if not any(plan.adopted_into and plan.was_written for plan in plans):
+        return plans
+    return tuple(
+        second if second.needs_writing and not first.was_written else first
+        for first, second in zip(plans, map(handle, skills), strict=True)
+    )
+
+
 def survey_with(
     places: Places,
     names: Sequence[str],
-    handle: Callable[[InstalledSkill], SkillPlan],
+    handle: _Handle,
     installed: Sequence[InstalledSkill] = (),
+    recall: _Recall = lambda _: None,
 ) -> Survey:
-    """Call `handle`, which may commit, for the named skills or all. Report those that are gone."""
+    """Handle the named skills, or all, and report the skills that are gone."""
     installed = list(installed) or find_installed(places, named=names)
-    arrivals = Arrivals(installed, places)
     chosen = [] if names else installed
     general: list[Diagnostic] = []
     renames: list[tuple[Diagnostic, Decision]] = []
@@ -110,16 +131,16 @@ def survey_with(
                 chosen.append(skill)
         except SkillOverlayError as problem:
             general += problem.diagnostics
+
+    plans = handle_each(chosen, handle, recall)
+    arrivals = Arrivals(installed, places, plans)
     if not names:
         gone_skills, orphans = places.remembered("strays", installed, partial(_strays, arrivals))
-        renames, general = list(gone_skills), list(orphans)
-
-    plans = tuple(map(handle, chosen))
+        unmatched = unmatched_anchor_warnings(each for plan in plans for each in plan.searches)
+        renames, general = list(gone_skills), [*orphans, *unmatched]
     for plan in plans:
         if plan.lost_source and plan.record:
             renames.append(gone_skill(plan.record, installed, found=plan.lost_source))
-    if not names:
-        general += unmatched_anchor_warnings(each for plan in plans for each in plan.searches)
     shown = places.without_ignored([*dict(renames), *general])
     decisions = tuple(each for found, each in dict(renames).items() if found in shown)
     return Survey(plans, arrivals, (*places.diagnostics, *shown), decisions)
@@ -147,15 +168,8 @@ def apply_skills(
     places = replace(places, assumes_trust=trusts)
     installed = find_installed(places, named=names)
     followed = [] if names else follow_prefixes(installed, places)
-
-    def apply(skill: InstalledSkill) -> SkillPlan:
-        return apply_plan(plan_skill(skill, places, wish=wish), places, wish)
-
+    apply = partial(apply_skill, places=places, wish=wish)
     found = _survey_changed(places, names, apply, wish, () if followed else installed)
-    if any(plan.adopted_into for plan in found.plans):
-        # Text that was typed into one skill has changed an overlay, which other skills may share.
-        plans = (apply(p.skill) if p.state is State.CURRENT else p for p in found.plans)
-        found = replace(found, plans=tuple(plans))
     if trusts and not (names and all(plan.record is None for plan in found.plans)):
         # In a fresh clone all may be in place, and the user has vouched for it all the same.
         concerned = [plan.skill.workspace for plan in found.plans if plan.is_yours]
@@ -180,7 +194,7 @@ def renew_pointers(places: Places) -> Iterator[Diagnostic]:
 def _survey_changed(
     places: Places,
     names: Sequence[str],
-    handle: Callable[[InstalledSkill], SkillPlan],
+    handle: _Handle,
     wish: Wish,
     installed: Sequence[InstalledSkill] = (),
 ) -> Survey:
@@ -189,15 +203,13 @@ def _survey_changed(
         return survey_with(places, names, handle, installed)
     untouched = UntouchedSkills(places, "apply")
 
-    def handle_unless_untouched(skill: InstalledSkill) -> SkillPlan:
-        if known := untouched.recall(skill):
-            return known
+    def handle_and_remember(skill: InstalledSkill) -> SkillPlan:
         with Reads() as reads:
             plan = handle(skill)
         untouched.remember(skill, plan, reads)
         return plan
 
-    found = survey_with(places, (), handle_unless_untouched, installed)
+    found = survey_with(places, (), handle_and_remember, installed, untouched.recall)
     untouched.save()
     return found
 

@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+import time
 
 import pytest
 
@@ -26,7 +27,7 @@ from tests.installed.installers import (
 )
 from tests.installed.test_originals import Plugin
 from tests.private.support import command, handed
-from tests.support import Folder, needs_symlinks, skill_text
+from tests.support import LARGE, Folder, needs_symlinks, skill_text
 
 GUIDE = "references/guide.md"
 OVERLAY = ".skill-overlay/overlays/qa/SKILL.local.md"
@@ -512,15 +513,44 @@ def test_a_replaced_file_with_another_version_is_never_offered_as_yours(cli, hom
     assert "was not changed by hand" in cli("edit", "qa", "--capture", code=1).stderr
 
 
-def test_text_typed_into_the_overlay_for_all_reaches_every_skill_at_once(cli, home):
+@pytest.mark.parametrize("command", [["apply"], ["apply", "--hook"], ["edit", "--capture"]])
+def test_text_typed_into_the_overlay_for_all_reaches_every_skill_at_once(command, cli, home):
     for name in ("a", "b", "c"):
         home.write(f".claude/skills/{name}/SKILL.md", skill_text(name))
     home.write(".skill-overlay/overlays/_all/SKILL.local.md", "Be brief.\n")
-    cli("apply")
+    for _ in range(2):
+        cli(*command)
+        time.sleep(0.05)  # What has only just been written is not cached.
+    cli(*command)
+    # The first skill has a write of its own, before the typed text is met.
+    home.write(".claude/skills/a/SKILL.md", skill_text("a"))
     live = ".claude/skills/b/SKILL.md"
     home.write(live, home.read(live).replace("Be brief.", "Be very brief."))
-    cli("apply")
+    said = cli(*command).output
     assert all("Be very brief." in home.read(f".claude/skills/{n}/SKILL.md") for n in "abc")
+    assert ("by hand in b" if "--hook" in command else "edit.adopted") in said
+
+
+@pytest.mark.parametrize("has_overlay", [False, True])
+@pytest.mark.parametrize("command", ["revert", "apply"])
+def test_update_replaces_a_large_change_that_you_call_the_authors(
+    command, has_overlay, cli, home, report
+):
+    source, live = Folder(home / "source"), Folder(home / ".claude/skills/qa")
+    source.write("qa/SKILL.md", V1)
+    if has_overlay:
+        home.write(OVERLAY, MINE)
+    cli("install", source.path)
+    live.write("SKILL.md", live.read("SKILL.md").replace(STEP, f"{STEP}{LARGE}\n"))
+    [change] = report("apply", code=None)["decisions"]
+    cli(command, "qa", change["id"] if command == "revert" else "--upgraded")
+    assert report("status")["skills"][0]["state"] == ("current" if has_overlay else "untouched")
+    source.write("qa/SKILL.md", V2)
+    cli("update")
+    assert [each in live.read("SKILL.md") for each in ("Screenshots", LARGE)] == [True, False]
+    copies = Folder(home / ".skill-overlay/qa/_copies").contents()
+    assert any(LARGE.encode() in data for data in copies.values())
+    assert report("update")["skills"][0]["action"] == "unchanged"
 
 
 def test_the_status_of_an_uninstalled_skill_does_not_deny_the_others(cli, home):

@@ -306,3 +306,11 @@ def test_one_apply_takes_in_an_overlay_that_is_new_in_a_linked_checkout(cli, edi
     (qa.checkout / "SKILL.local.md").write_text("Be brief.\n")
     cli("apply")
     assert "Be brief." in qa.read()
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+def test_the_version_is_read_with_any_line_ends(end, home, cli, report):
+    text = V1.replace("name: qa\n", "name: qa\nversion: 1.10\n").replace("\n", end)
+    home.write(".claude/skills/copied/SKILL.md", text)
+    cli("install", home.write("source/qa/SKILL.md", text).parent)
+    assert [each["version"] for each in report("status")["skills"]] == ["1.10", "1.10"]
