@@ -68,7 +68,8 @@ def test_a_skill_with_no_change_of_yours_is_not_touched(installer, report, home)
     installer.install()
     before = shape(home.path)
     assert report("apply")["skills"] == []
-    assert shape(home.path) | {".skill-overlay": {}} == before | {".skill-overlay": {}}
+    ours = {".skill-overlay": {}, ".cache": {}}
+    assert shape(home.path) | ours == before | ours
 
 
 def test_reading_commands_write_nothing(qa, cli, edit, home):

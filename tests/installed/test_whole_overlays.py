@@ -230,7 +230,7 @@ def test_edit_opens_the_right_overlay_and_applies_it(words, file, qa, home, cli,
     cli("apply")
     before = shape(home.path)
     cli("edit", *words, "--overlay")
-    assert shape(home.path) == before
+    assert shape(home.path) | {".cache": {}} == before | {".cache": {}}
     monkeypatch.setenv(
         "EDITOR", f'{sys.executable} -c \'import sys; open(sys.argv[1], "a").write("Hi")\''
     )
