@@ -7,7 +7,7 @@ import shlex
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from hatch_skill_overlay.document.names import FOR_ALL
 from hatch_skill_overlay.document.text import decode, split_lines, text_or_none, to_lf
@@ -118,19 +118,10 @@ def with_likeliest_places(
     """Return the results, with the file and line where each failed edit most likely belongs."""
     if all(each.status is Status.APPLIED for each in results):
         return tuple(results)
-    plain = {name: text_or_none(file.upstream) for name, file in live.items()}
-    texts = {name: _PlannedTexts(text, text) for name, text in plain.items() if text}
-    texts |= {file.live.name: _PlannedTexts(file.base, file.finished) for file in planned}
-    return tuple(_with_likeliest_place(each, texts) for each in results)
-
-
-class _PlannedTexts(NamedTuple):
-    """One file's text before and after the overlays go in."""
-
-    edited: str
-    """Upstream's text with the edits that apply."""
-    finished: str
-    """The same text with our stamp and the overlays."""
+    texts = ((file, text_or_none(file.upstream)) for file in live.values())
+    files = {file.name: FilePlan(file, text.encode(), None) for file, text in texts if text}
+    files |= {file.live.name: file for file in planned}
+    return tuple(_with_likeliest_place(each, files) for each in results)
 
 
 def _decision_about_change(change: Unsettled, plan: SkillPlan) -> Decision:
@@ -181,27 +172,28 @@ def _join_excerpts(parts: Iterable[tuple[str, str]]) -> str:
     return "\n...\n".join(f"[{under}]\n{text}" if under else text for under, text in parts)
 
 
-def _with_likeliest_place(result: EditResult, planned: Mapping[str, _PlannedTexts]) -> EditResult:
+def _with_likeliest_place(result: EditResult, planned: Mapping[str, FilePlan]) -> EditResult:
     """Return one result with its clashes placed. `planned` has the skill's text files by name."""
     edit = result.edit
     if result.status is Status.APPLIED or edit.texts is None:
         return result
-    own = planned.get(edit.file, _PlannedTexts("", ""))
-    again = replay_edit(*edit.texts, own.edited, edit.file)
-    clashes = [_placed_in_file(clash, edit.file, own) for clash in again.clashes or result.clashes]
-    if (proposal := again.proposal or again.text) not in (None, own.edited) and own.edited:
-        texts = (own.edited, proposal or "")
+    own = planned.get(edit.file)
+    edited = own.base if own else ""
+    again = replay_edit(*edit.texts, edited, edit.file)
+    clashes = [_placed_in_file(clash, own) for clash in again.clashes or result.clashes]
+    if edited and (proposal := again.proposal or again.text) not in (None, edited):
+        texts = (edited, proposal or "")
         return replace(result, status=Status.CONFLICT, clashes=tuple(clashes), proposal=texts)
     lost = [clash for clash in clashes if _resemblance_to_base(clash, clash.theirs) < LIKELY]
     suffix = PurePosixPath(edit.file).suffix.lower()
     others = {n: t for n, t in planned.items() if n != edit.file and n.lower().endswith(suffix)}
     for clash in lost:
-        scores = {name: _resemblance_to_base(clash, texts.edited) for name, texts in others.items()}
+        scores = {name: _resemblance_to_base(clash, file.base) for name, file in others.items()}
         best = max(scores, key=scores.__getitem__, default=None)
         if best and scores[best] >= _CLEARLY_ALIKE:
-            for there in clashes_in(*edit.texts, others[best].edited, best):
+            for there in clashes_in(*edit.texts, others[best].base, best):
                 if there.theirs and (there.base, there.yours) == (clash.base, clash.yours):
-                    clashes[clashes.index(clash)] = _placed_in_file(there, best, others[best])
+                    clashes[clashes.index(clash)] = _placed_in_file(there, others[best])
                     break
     is_here = any(clash.file == edit.file for clash in clashes)
     return replace(
@@ -213,10 +205,10 @@ def _resemblance_to_base(clash: Clash, text: str) -> float:
     return resemblance(clash.base.splitlines(), text.splitlines())
 
 
-def _placed_in_file(clash: Clash, name: str, texts: _PlannedTexts) -> Clash:
+def _placed_in_file(clash: Clash, file: FilePlan | None) -> Clash:
     """Return the clash with its file's name, and its line as counted in the finished file."""
-    if clash.line is None:
+    if file is None or clash.line is None:
         return clash
-    origins = line_origins(split_lines(texts.edited), split_lines(texts.finished))
+    origins = line_origins(split_lines(file.base), split_lines(file.finished))
     line = origins.index(clash.line - 1) + 1 if clash.line - 1 in origins else clash.line
-    return replace(clash, file=name, line=line)
+    return replace(clash, file=file.live.name, line=line)

@@ -275,7 +275,7 @@ class _FileReader:
     def file(self, name: str) -> OnDisk:
         """Read one of the skill's files, with the installer's original if that is known."""
         path = self.skill.path_of(name)
-        inner = path.relative_to(self.skill.folder).as_posix()
+        inner = path.name if name == SKILL_FILE else name
         is_linked = self.layout.is_linked(inner)
         if name != SKILL_FILE and is_linked:
             self._require_shareable(path)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import shlex
 from dataclasses import dataclass
 from enum import StrEnum
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -129,7 +130,7 @@ class InstalledSkill:
         """`name_to_type`, quoted for a command that a message suggests."""
         return shlex.quote(self.name_to_type)
 
-    @property
+    @cached_property
     def folder(self) -> Path:
         return self.file.parent
 
