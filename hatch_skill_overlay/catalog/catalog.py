@@ -13,7 +13,6 @@ from dataclasses import dataclass, field
 from enum import Enum, StrEnum, auto
 from itertools import pairwise
 from pathlib import Path
-from typing import Any
 
 from hatch_skill_overlay.catalog import prs
 from hatch_skill_overlay.catalog.detect import Condition
@@ -28,13 +27,8 @@ from hatch_skill_overlay.diagnostics import (
     warning,
 )
 from hatch_skill_overlay.disk.paths import lies_in, stays_inside
-from hatch_skill_overlay.disk.reader import real_path
-from hatch_skill_overlay.document.names import (
-    OVERLAY_FILE,
-    SKILL_FILE,
-    SKILL_TEMPLATE,
-    is_skill_file,
-)
+from hatch_skill_overlay.disk.reader import names_in, real_path
+from hatch_skill_overlay.document.names import OVERLAY_FILE, is_skill_file
 from hatch_skill_overlay.document.text import list_under, read_json, read_text, text_under, value_at
 from hatch_skill_overlay.document.yaml_editor import YamlValue, parse_yaml
 from hatch_skill_overlay.installed.places import Places
@@ -160,22 +154,18 @@ def open_catalog(named: str | None, places: Places, repositories: Repositories) 
         source = open_source(parse_address(str(address)), places, repositories)
         if skill := source.address.skill:
             message = f"a catalog's address cannot name one skill, so leave out '@{skill}'"
-            hint = "Take that out."
-            raise SkillOverlayError(error("catalog.invalid", message, hint=hint))
+            raise SkillOverlayError(error("catalog.invalid", message, hint="Take that out."))
         require_folder(source)
-        is_manifest = is_yaml(source.path) and os.path.isfile(source.path)
-        manifest = source.path if is_manifest else _find_first_manifest_file([source.path])
-        return (
-            _read_manifest(manifest, source)
-            if manifest
-            else _catalog_without_manifest(source, places)
-        )
+        if is_yaml(source.path) and os.path.isfile(source.path):
+            return _read_manifest(source.path, source)
+        if manifest := _find_first_manifest_file([source.path]):
+            return _read_manifest(manifest, source)
+        return _catalog_without_manifest(source, places)
     except (SourceError, MissingSkillsError) as problem:
         cause = problem.diagnostics[0]
         message = f"this is neither a catalog nor a source of skills: {cause.message}"
         hint = f"Correct {'--catalog' if named else CATALOG_VARIABLE}."
-        not_found = error("catalog.invalid", message, cause.path, hint=hint)
-        raise SkillOverlayError(not_found) from None
+        raise SkillOverlayError(error("catalog.invalid", message, cause.path, hint=hint)) from None
 
 
 def workspace_destination(places: Places) -> Destination:
@@ -200,34 +190,19 @@ def _find_first_manifest_file(folders: Sequence[Path]) -> Path | None:
 
 
 def _read_manifest(manifest: Path, source: OpenSource) -> Catalog:
-    """Return the manifest's catalog, or raise with an error for each bad entry and rule."""
+    """Return the manifest's catalog, or raise with the line of a bad entry or rule."""
     document = parse_yaml(read_text(manifest), manifest)
     if not (document.is_table and {"catalog", "suggestionRules"} & set(document.table())):
-        raise _invalid_catalog_error(
-            document, "this file is not a catalog", "Add a 'catalog' list of entries."
-        )
+        hint = "Add a 'catalog' list of entries."
+        raise _invalid_catalog_error(document, "this file is not a catalog", hint)
     version = document["version"]
     if version.text().partition(".")[0] not in ("", "1"):
-        raise _invalid_catalog_error(
-            version,
-            f"version '{version.text()}' is unknown",
-            "Write version '1', the only one that this tool reads.",
-        )
+        hint = "Write version '1', the only one that this tool reads."
+        raise _invalid_catalog_error(version, f"version '{version.text()}' is unknown", hint)
     entries: dict[str, CatalogEntry] = {}
-    rules: list[Rule] = []
-    errors: list[Diagnostic] = []
     for value in document["catalog"].items():
-        try:
-            _parse_and_add_entry(value, entries)
-        except SkillOverlayError as problem:
-            errors += problem.diagnostics
-    for value in document["suggestionRules"].items():
-        try:
-            rules.append(_parse_suggestion_rule(value, entries))
-        except SkillOverlayError as problem:
-            errors += problem.diagnostics
-    if errors:
-        raise SkillOverlayError(*errors)
+        _parse_and_add_entry(value, entries)
+    rules = [_parse_suggestion_rule(each, entries) for each in document["suggestionRules"].items()]
     for value in document["catalog"].items():
         for reference in (*_list_items(value["extends"]), *_list_items(value["dependencies"])):
             _add_implied_entry(reference, entries)
@@ -239,11 +214,10 @@ def _parse_and_add_entry(value: YamlValue, entries: dict[str, CatalogEntry]) -> 
     if entry_id in entries:
         message = f"line {entries[entry_id].line} has the id '{entry_id}' too"
         raise _invalid_catalog_error(value, message, "Rename one of the two entries.")
-    path = value["path"]
     targets = (item.text().lower() for item in _list_items(value["targets"]))
     entries[entry_id] = CatalogEntry(
         entry_id,
-        *(_locate(path.text(), path) if path.text() else _locate_by_id(value["id"])),
+        *_locate(entry_id, value["path"]),
         line=value.line,
         description=value["description"].text() or None,
         extends=_parse_entry_id(value["extends"]) if value["extends"].text() else None,
@@ -257,16 +231,16 @@ def _add_implied_entry(reference: YamlValue, entries: dict[str, CatalogEntry]) -
     """Return the id that is referred to, and add an entry for it if the manifest lists none."""
     entry_id = _parse_entry_id(reference)
     if entry_id not in entries:
-        entries[entry_id] = CatalogEntry(entry_id, *_locate_by_id(reference), reference.line)
+        no_path = YamlValue(reference.path, None, reference.line)
+        entries[entry_id] = CatalogEntry(entry_id, *_locate(entry_id, no_path), reference.line)
     return entry_id
 
 
 def _parse_suggestion_rule(value: YamlValue, entries: dict[str, CatalogEntry]) -> Rule:
     for key in ("condition", "suggest"):
         if key not in value.table():
-            raise _invalid_catalog_error(
-                value, f"this rule has no '{key}'", "Add the key, or remove the rule."
-            )
+            hint = "Add the key, or remove the rule."
+            raise _invalid_catalog_error(value, f"this rule has no '{key}'", hint)
     suggests = [
         (kind, _add_implied_entry(item, entries))
         for key, kind in _KIND_BY_KEY.items()
@@ -279,28 +253,21 @@ def _read_condition(value: YamlValue) -> Condition:
     """Parse a rule's `condition` or an entry's `detectionHints`, and raise if it is invalid."""
     always = _BOOLEANS.get(value["always"].text().lower() or "false")
     if always is None:
-        raise _invalid_catalog_error(
-            value["always"],
-            "'always' is neither true nor false",
-            "Write 'always: true', or remove the key.",
-        )
+        hint = "Write 'always: true', or remove the key."
+        raise _invalid_catalog_error(value["always"], "'always' is neither true nor false", hint)
     for item in _list_items(value["files"]):
         if ".." in re.split(r"[/\\{},]", item.text()) or not item.text().isprintable():
-            raise _invalid_catalog_error(
-                item, "this pattern points outside the workspace", "Write it without '..'."
-            )
+            hint = "Write it without '..'."
+            raise _invalid_catalog_error(item, "this pattern points outside the workspace", hint)
     return Condition(always, *(value[key].texts() for key in _CONDITION_KEYS[1:]))
 
 
 def _parse_entry_id(value: YamlValue) -> str:
-    if not _ID.fullmatch(value.text()):
-        message = (
-            f"{value.text()!r} is not a valid id" if value.text() else "this entry has no 'id'"
-        )
-        raise _invalid_catalog_error(
-            value, message, "Write an id such as '@team/review', with the quotes."
-        )
-    return prs.without_version(value.text())
+    if not _ID.fullmatch(text := value.text()):
+        message = f"{text!r} is not a valid id" if text else "this entry has no 'id'"
+        hint = "Write an id such as '@team/review', with the quotes."
+        raise _invalid_catalog_error(value, message, hint)
+    return prs.without_version(text)
 
 
 def _list_items(value: YamlValue) -> list[YamlValue]:
@@ -311,26 +278,16 @@ def _list_items(value: YamlValue) -> list[YamlValue]:
     return [value] if is_single else [item for item in value.items() if item.text()]
 
 
-def _locate_by_id(value: YamlValue) -> tuple[EntryForm, Path]:
-    """Return the form and path of an entry that has no `path`, by trying its id as one."""
-    name = _parse_entry_id(value)
-    guesses = [_locate(each, value) for each in (f"{name}.prs", name, f"@skills/{name}")]
-    return next(((form, path) for form, path in guesses if os.path.exists(path)), guesses[0])
-
-
-def _locate(name: str, value: YamlValue) -> tuple[EntryForm, Path]:
-    """Return the form and full path of a relative name. An error points to `value`."""
-    name = name.replace("\\", "/")
+def _locate(entry_id: str, value: YamlValue) -> tuple[EntryForm, Path]:
+    """Return the form and full path of an entry. Without a `path` value, its id is tried as one."""
+    name = value.text().replace("\\", "/") or entry_id
     if name not in (".", "./") and not stays_inside(name):
-        message = f"{value.text()!r} leads out of the catalog"
         hint = "Give the path from the manifest's folder, without '..'."
-        raise _invalid_catalog_error(value, message, hint)
-    root = value.path.parent
-    path = root / name
-    if not os.path.exists(path) and os.path.isfile(root / f"{name}.prs"):
-        path = root / f"{name}.prs"
-    has_skill = any(os.path.isfile(path / file) for file in (SKILL_FILE, SKILL_TEMPLATE))
-    if os.path.isfile(path / OVERLAY_FILE) and not has_skill:
+        raise _invalid_catalog_error(value, f"{name!r} leads out of the catalog", hint)
+    names = (name, f"{name}.prs") if value.text() else (f"{name}.prs", name, f"@skills/{name}")
+    guesses = [value.path.parent / each for each in names]
+    path = next(filter(os.path.exists, guesses), guesses[0])
+    if os.path.isfile(path / OVERLAY_FILE) and not any(map(is_skill_file, names_in(path))):
         path /= OVERLAY_FILE
     require_inside_catalog(path, value.path, value.line)
     if path.suffix == ".prs":
@@ -409,7 +366,7 @@ def _plugin_keywords(plugin: object) -> str:
     return " ".join([text_under(plugin, "name"), *map(str, keywords)])
 
 
-def _plugin_address(source: Mapping[str, Any]) -> str:
+def _plugin_address(source: object) -> str:
     """Return the git address in a plugin's `source`, which is never a path on this machine."""
     url, folder = text_under(source, "repo", "url"), text_under(source, "path")
     if not url:

@@ -22,7 +22,7 @@ class Choice:
 
     entry: CatalogEntry
     kind: SuggestionKind
-    reasons: tuple[str, ...]
+    reasons: Sequence[str]
     extends: str | None
     dependencies: tuple[CatalogEntry, ...]
     """The entries that come along, at any depth. Each stands after those that it depends on."""
@@ -48,7 +48,7 @@ def list_choices(
             continue
         if entry_id not in kinds or kind is SuggestionKind.INHERIT:
             kinds[entry_id] = kind
-        reasons.setdefault(entry_id, []).extend(why)
+        reasons[entry_id] = list(dict.fromkeys([*reasons.get(entry_id, ()), *why]))
 
     bases = cache(lambda entry_id: _direct_bases(catalog.entries[entry_id], catalog, kinds))
     all_bases = cache(lambda entry_id: _all_bases(entry_id, bases))
@@ -59,9 +59,7 @@ def list_choices(
         if entry_id not in brought_along or entry_id in in_cycles:
             entry, base = catalog.entries[entry_id], next(iter(bases(entry_id)), None)
             needed = tuple(_all_dependencies(entry, catalog, host, {entry_id}))
-            choices.append(
-                Choice(entry, kind, tuple(dict.fromkeys(reasons[entry_id])), base, needed)
-            )
+            choices.append(Choice(entry, kind, reasons[entry_id], base, needed))
     choices.sort(key=lambda choice: list(SuggestionKind).index(choice.kind))
 
     remarks = []
@@ -91,22 +89,11 @@ def _matching_entries(
                     inherited = inherited or entry_id
                 if kind is not SuggestionKind.INHERIT or entry_id == inherited:
                     yield kind, entry_id, reasons
-    kinds_in_rules = {entry_id: kind for rule in catalog.rules for kind, entry_id in rule.suggests}
     for entry in catalog.entries.values():
         if reasons := traits.reasons_for(entry.hints):
-            is_skill = _counts_as_skill(entry, kinds_in_rules.get(entry.id))
-            yield SuggestionKind.SKILL if is_skill else SuggestionKind.USE, entry.id, reasons
-
-
-def _counts_as_skill(entry: CatalogEntry, kind_in_rule: SuggestionKind | None) -> bool:
-    """Return whether an entry that its own hints suggest is listed as `skill`, not as `use`."""
-    if entry.form is not EntryForm.PRS:
-        return True
-    if kind_in_rule:
-        return kind_in_rule is SuggestionKind.SKILL
-    return (
-        bool(entry.extends) or entry.id.startswith("@skills/") or prs.has_skills(_prs_text(entry))
-    )
+            is_skill = entry.form is not EntryForm.PRS or prs.has_skills(_prs_text(entry))
+            kind = SuggestionKind.SKILL if is_skill or entry.extends else SuggestionKind.USE
+            yield kind, entry.id, reasons
 
 
 def _is_meant_for_host(entry: CatalogEntry, host: str) -> bool:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import configparser
 import json
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from itertools import islice
@@ -25,13 +26,35 @@ _VENDORED = {
     *("build", "dist", "target"),
 }
 _ENVIRONMENT_MARKERS = {"pyvenv.cfg", "conda-meta"}
+_LANGUAGE_BY_MANIFEST = {
+    **dict.fromkeys(("requirements.txt", "pyproject.toml", "Pipfile", "setup.cfg"), "python"),
+    "package.json": "javascript",
+    "go.mod": "go",
+    "Cargo.toml": "rust",
+}
+_DEPENDENCY_KEYS = {
+    "pyproject.toml": (
+        "project.dependencies",
+        "project.optional-dependencies.*",
+        "dependency-groups.*",
+        "tool.uv.dev-dependencies",
+        "tool.pdm.dev-dependencies.*",
+        "tool.hatch.envs.*.*dependencies",
+        "tool.poetry.*dependencies",
+        "tool.poetry.group.*.dependencies",
+    ),
+    "Pipfile": ("*packages",),
+    "package.json": ("*[dD]ependencies",),
+    "Cargo.toml": ("*dependencies", "workspace.*dependencies", "target.*.*dependencies"),
+}
+"""For each manifest in TOML or JSON, the dotted keys of its packages. A key may be a glob."""
 _LANGUAGE_FILES = {
-    "python": ("setup.py",),
-    "typescript": ("tsconfig.json",),
-    "java": ("pom.xml", "build.gradle", "build.gradle.kts"),
-    "ruby": ("Gemfile",),
-    "php": ("composer.json",),
-    "csharp": ("*.csproj", "*.sln"),
+    "python": "setup.py",
+    "typescript": "tsconfig.json",
+    "java": "{pom.xml,build.gradle,build.gradle.kts}",
+    "ruby": "Gemfile",
+    "php": "composer.json",
+    "csharp": "*.{csproj,sln}",
 }
 _FRAMEWORK_FILES = {"django": "manage.py", "nextjs": "next.config.*", "nuxt": "nuxt.config.*"}
 _FRAMEWORK_PACKAGES = {
@@ -103,9 +126,7 @@ class WorkspaceTraits:
     def _file_with_language(self, name: str) -> str | None:
         name = _usual_spelling(name)
         manifests = self.dependencies if name == "typescript" else self.languages
-        return manifests.get(name) or _first_nonempty(
-            map(self.files.find, _LANGUAGE_FILES.get(name, ()))
-        )
+        return manifests.get(name) or self.files.find(_LANGUAGE_FILES.get(name, ""))
 
     def _file_with_framework(self, name: str) -> str | None:
         usual = _usual_spelling(name)
@@ -120,26 +141,21 @@ def detect_traits(workspace: Path, catalog_root: Path) -> WorkspaceTraits:
     languages: dict[str, str] = {}
     dependencies: dict[str, str] = {}
     warnings = []
-    manifests = [path for path in files.paths if _manifest_format(path) in _MANIFEST_FORMATS]
+    manifests = [path for path in files.paths if _manifest_format(path) in _LANGUAGE_BY_MANIFEST]
     manifests = [path for path in manifests if os.path.isfile(workspace / path)]
     for path in manifests[:_MAX_MANIFESTS]:
-        language, read_packages = _MANIFEST_FORMATS[_manifest_format(path)]
-        languages.setdefault(language, path)
+        file, kind = workspace / path, _manifest_format(path)
+        languages.setdefault(_LANGUAGE_BY_MANIFEST[kind], path)
         try:
-            for name in read_packages(to_lf(read_text(workspace / path))):
+            for name in _packages_in(to_lf(read_text(file)), kind):
                 dependencies.setdefault(_package_key(name), path)
         except SkillOverlayError as problem:
             [cause] = problem.diagnostics
-            warnings.append(
-                _unreadable_manifest_warning(workspace / path, cause.message, cause.line)
-            )
-        except (ValueError, RecursionError) as problem:
-            line = re.search(r"line:? (\d+)", str(problem))
-            warnings.append(
-                _unreadable_manifest_warning(
-                    workspace / path, problem, int(line[1]) if line else None
-                )
-            )
+            warnings.append(_unreadable_manifest_warning(file, cause.message, cause.line))
+        except (ValueError, RecursionError, configparser.Error) as problem:
+            reason = " ".join(str(problem).split())
+            line = re.search(r"line:? (\d+)", reason)
+            warnings.append(_unreadable_manifest_warning(file, reason, int(line[1]) if line else 1))
     if len(manifests) > _MAX_MANIFESTS or files.is_cut_short:
         message = "this workspace is so large that only its upper folders were searched"
         hint = "To find a deeper file, give its full path in the catalog's rule."
@@ -167,9 +183,8 @@ class _FileTree:
         """Return the first match. As in `.gitignore`, a bare name matches at any depth."""
         if braces := re.search(r"\{([^{}]*,[^{}]*)\}", pattern):
             before, after = pattern[: braces.start()], pattern[braces.end() :]
-            return _first_nonempty(
-                self.find(before + option + after) for option in braces[1].split(",")
-            )
+            patterns = (before + option + after for option in braces[1].split(","))
+            return _first_nonempty(map(self.find, patterns))
         pattern = re.sub(r"^\*\*/(?=[^/]+$)", "", pattern.replace("\\", "/").rstrip("/"))
         if "/" in pattern:
             parts = [part for part in pattern.split("/") if part not in ("", ".")]
@@ -248,7 +263,7 @@ def _package_key(name: str) -> str:
     return re.sub(r"[-_.]+", "-", re.sub(r"/v\d+$", "", bare)).lower()
 
 
-def _unreadable_manifest_warning(path: Path, reason: object, line: int | None) -> Diagnostic:
+def _unreadable_manifest_warning(path: Path, reason: str, line: int | None) -> Diagnostic:
     message = f"the dependencies in this file could not be read: {reason}"
     return warning("suggest.partial", message, path, line, "Fix the file, and run this again.")
 
@@ -257,6 +272,23 @@ def _manifest_format(path: str) -> str:
     """Return the file's name, or `requirements.txt` for any file of requirements."""
     is_requirements = path.endswith((".txt", ".in")) and _REQUIREMENTS_FILE.search(path)
     return "requirements.txt" if is_requirements else path.rpartition("/")[2]
+
+
+def _packages_in(text: str, kind: str) -> Iterator[str]:
+    """Yield the packages that a manifest of this kind depends on. Raise if it cannot be parsed."""
+    if kind in _DEPENDENCY_KEYS:
+        document = json.loads(text) if kind == "package.json" else parse_toml(text)
+        for keys in _DEPENDENCY_KEYS[kind]:
+            yield from _packages_under(document, keys.split("."))
+    elif kind == "go.mod":
+        # An indirect requirement is some library's choice, and says nothing about this project.
+        code = re.sub(r"(?m)^.*//\s*indirect\b.*|//.*", "", text)
+        for block, line in re.findall(r"(?m)^\s*require\b\s*(?:\(([^)]*)\)|(.*))", code):
+            yield from re.findall(r'(?m)^\s*"?([^\s"]+)"?[ \t]+v', block or line)
+    elif kind == "setup.cfg":
+        yield from _parse_requirement_names(_requirements_in_setup_cfg(text))
+    else:
+        yield from _parse_requirement_names(text.splitlines())
 
 
 def _packages_under(value: object, keys: Sequence[str]) -> Iterator[str]:
@@ -268,82 +300,21 @@ def _packages_under(value: object, keys: Sequence[str]) -> Iterator[str]:
             elif not keys and key != "python":  # Poetry lists the interpreter too.
                 yield text_under(item, "package") or key  # Cargo can rename a package.
     elif isinstance(value, list) and not keys:
-        yield from _parse_requirement_names(
-            "\n".join(item for item in value if isinstance(item, str))
-        )
+        yield from _parse_requirement_names(item for item in value if isinstance(item, str))
 
 
-def _parse_requirement_names(text: str) -> Iterator[str]:
-    for line in text.splitlines():
+def _parse_requirement_names(lines: Iterable[str]) -> Iterator[str]:
+    for line in lines:
         match = _REQUIREMENT.match(line) or re.search(r"[#&]egg=([\w.-]+)", line)
         if match and not line.lstrip().startswith("#"):
             yield match[1]
 
 
-def _dependencies_in_pyproject(text: str) -> Iterator[str]:
-    document = parse_toml(text)
-    for keys in (
-        "project.dependencies",
-        "project.optional-dependencies.*",
-        "dependency-groups.*",
-        "tool.uv.dev-dependencies",
-        "tool.pdm.dev-dependencies.*",
-        "tool.hatch.envs.*.*dependencies",
-        "tool.poetry.*dependencies",
-        "tool.poetry.group.*.dependencies",
-    ):
-        yield from _packages_under(document, keys.split("."))
-
-
-def _dependencies_in_pipfile(text: str) -> Iterator[str]:
-    for category, table in parse_toml(text).items():
-        if category not in ("source", "requires", "scripts", "pipenv"):
-            yield from _packages_under(table, ())
-
-
-def _dependencies_in_setup_cfg(text: str) -> Iterator[str]:
-    import configparser
-
+def _requirements_in_setup_cfg(text: str) -> Iterator[str]:
     parser = configparser.ConfigParser(interpolation=None, strict=False)
-    try:
-        parser.read_string(text)
-    except configparser.Error as problem:
-        raise ValueError(" ".join(problem.message.split())) from None
+    parser.read_string(text)
     for section, options in parser.items():
         for key, value in options.items():
             if section == "options.extras_require" or key in ("install_requires", "tests_require"):
                 # On one line, a semicolon parts requirements; on several, it starts a marker.
-                yield from _parse_requirement_names(
-                    value if "\n" in value else value.replace(";", "\n")
-                )
-
-
-def _dependencies_in_package_json(text: str) -> Iterator[str]:
-    document = json.loads(text)
-    for key in ("dependencies", "devDependencies", "peerDependencies", "optionalDependencies"):
-        yield from _packages_under(document, [key])
-
-
-def _dependencies_in_go_mod(text: str) -> Iterator[str]:
-    # An indirect requirement is some library's choice, and says nothing about this project.
-    code = re.sub(r"(?m)^.*//\s*indirect\b.*|//.*", "", text)
-    for block, line in re.findall(r"(?m)^\s*require\b\s*(?:\(([^)]*)\)|(.*))", code):
-        yield from re.findall(r'(?m)^\s*"?([^\s"]+)"?[ \t]+v', block or line)
-
-
-def _dependencies_in_cargo_toml(text: str) -> Iterator[str]:
-    document = parse_toml(text)
-    for keys in ("*dependencies", "workspace.*dependencies", "target.*.*dependencies"):
-        yield from _packages_under(document, keys.split("."))
-
-
-_MANIFEST_FORMATS: dict[str, tuple[str, Callable[[str], Iterator[str]]]] = {
-    "requirements.txt": ("python", _parse_requirement_names),
-    "pyproject.toml": ("python", _dependencies_in_pyproject),
-    "Pipfile": ("python", _dependencies_in_pipfile),
-    "setup.cfg": ("python", _dependencies_in_setup_cfg),
-    "package.json": ("javascript", _dependencies_in_package_json),
-    "go.mod": ("go", _dependencies_in_go_mod),
-    "Cargo.toml": ("rust", _dependencies_in_cargo_toml),
-}
-"""Each manifest's language, and a reader of its packages that raises `ValueError` for bad text."""
+                yield from value.split("\n" if "\n" in value else ";")

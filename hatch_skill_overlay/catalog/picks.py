@@ -23,6 +23,7 @@ from hatch_skill_overlay.catalog.catalog import (
 )
 from hatch_skill_overlay.catalog.choices import Choice, list_choices
 from hatch_skill_overlay.catalog.detect import detect_traits
+from hatch_skill_overlay.context.skill_files import Bounds
 from hatch_skill_overlay.diagnostics import (
     Diagnostic,
     SkillOverlayError,
@@ -31,19 +32,13 @@ from hatch_skill_overlay.diagnostics import (
     warning,
 )
 from hatch_skill_overlay.disk.commit import Change, Plan, commit
+from hatch_skill_overlay.disk.git import paths_git_would_share
 from hatch_skill_overlay.disk.paths import link_between
 from hatch_skill_overlay.disk.reader import bytes_or_none, link_target
 from hatch_skill_overlay.document.comments import PREFIX
 from hatch_skill_overlay.document.markdown import closing_text, outline
 from hatch_skill_overlay.document.names import FILES_FOLDER
-from hatch_skill_overlay.document.text import (
-    encoded_like,
-    line_end,
-    read_text,
-    split_lines,
-    to_lf,
-    with_line_end,
-)
+from hatch_skill_overlay.document.text import encoded_like, line_end, read_text, split_lines, to_lf
 from hatch_skill_overlay.installed.commit import apply_plan, plan_skill, recover, writing
 from hatch_skill_overlay.installed.names import InstalledIndex
 from hatch_skill_overlay.installed.overlays import existing_overlay, safest_place
@@ -52,7 +47,7 @@ from hatch_skill_overlay.installed.skill import InstalledSkill
 from hatch_skill_overlay.installing.address import parse_address
 from hatch_skill_overlay.installing.destination import Destination
 from hatch_skill_overlay.installing.install import Action, Install, link_error, try_install
-from hatch_skill_overlay.installing.lockfile import Lock, lock_source_text, open_lock
+from hatch_skill_overlay.installing.lockfile import Lock, lock_file, lock_source_text, open_lock
 from hatch_skill_overlay.installing.repositories import Repositories
 from hatch_skill_overlay.installing.run import install_wanted
 from hatch_skill_overlay.installing.source import SourceForDestination, Wanted, open_source
@@ -115,7 +110,7 @@ def find_suggestions(places: Places, catalog: Catalog, repositories: Repositorie
         try:
             entries = (choice.entry, *choice.dependencies)
             is_installed = all(_is_entry_in_workspace(entry, found) for entry in entries)
-            conflict = _inherit_conflict(choice, found)
+            conflict = _inherit_conflict(choice.entry, choice.kind, found)
         except SkillOverlayError:
             is_installed, conflict = False, None  # The problem is reported if this is picked.
         if conflict:
@@ -125,32 +120,38 @@ def find_suggestions(places: Places, catalog: Catalog, repositories: Repositorie
         is_checked = not conflict and name not in names
         names.add(name)
         marked.append(replace(choice, is_installed=is_installed, is_checked=is_checked))
-    return replace(found, choices=marked, diagnostics=diagnostics)
+    new = (choice.entry for choice in marked if not choice.is_installed)
+    if any(entry.form is not EntryForm.PRS and not entry.address for entry in new):
+        diagnostics += _outside_catalog_warnings(found)
+    return replace(found, choices=marked, diagnostics=places.without_ignored(diagnostics))
 
 
 def install_picks(picks: Sequence[Choice], found: Suggestions) -> list[PickResult]:
     """Add the picks to the workspace. A pick that fails is refused, and holds up no other."""
     recover(found.places)
-    ids_by_name: dict[str, str] = {}
-    steps = [step for pick in picks for step in _start_pick(pick, found, ids_by_name)]
-    wanted = {step.id: step.wanted for step in steps if isinstance(step, _PickedSkill)}
-    try:
-        # All in one call, since each call reads and writes the whole lock.
-        done = install_wanted(list(wanted.values()), found.places, index=found.index)
-        installs = dict(zip(wanted, done, strict=True))
-    except SkillOverlayError as problem:
-        steps = [
-            _refused_result(step.id, problem) if isinstance(step, _PickedSkill) else step
-            for step in steps
-        ]
-    results: dict[str, PickResult] = {}
-    for step in steps:
-        if isinstance(step, PickResult):
-            results.setdefault(step.id, step)
-        else:
-            for result in _finish_pick(step, installs[step.id], found.places):
-                results.setdefault(result.id, result)
-    return list(results.values())
+    results: list[PickResult] = []
+    skills: list[_PickedSkill] = []
+    for pick in picks:
+        try:
+            for entry in (*pick.dependencies, pick.entry):
+                if entry.form is EntryForm.PRS:
+                    kind = pick.kind if entry is pick.entry else SuggestionKind.USE
+                    results.append(_record_import(entry, kind, found))
+                else:
+                    skills += _skills_to_install(entry, found)
+        except SkillOverlayError as problem:
+            results.append(PickResult(pick.entry.id, Action.REFUSED, None, problem.diagnostics))
+    wanted = _wanted_by_id(skills, found.catalog)
+    # All in one call, since each call reads and writes the whole lock.
+    done = install_wanted(list(wanted.values()), found.places, index=found.index)
+    installs = dict(zip(wanted, done, strict=True))
+    for skill in skills:
+        results += _finish_pick(skill, installs[skill.id], found.places)
+    # Several picks may bring the same entry, and only the first changes anything.
+    firsts: dict[str, PickResult] = {}
+    for result in results:
+        firsts.setdefault(result.id, result)
+    return list(firsts.values())
 
 
 def _is_entry_in_workspace(entry: CatalogEntry, found: Suggestions) -> bool:
@@ -182,27 +183,52 @@ def _is_in_lock(entry: CatalogEntry, found: Suggestions) -> bool:
     )
 
 
-def _start_pick(
-    pick: Choice, found: Suggestions, ids_by_name: dict[str, str]
-) -> Iterator[PickResult | _PickedSkill]:
-    """Check the pick and its dependencies, and yield a skill to install or a result for each."""
-    try:
-        for entry in (*pick.dependencies, pick.entry):
-            if entry.form is EntryForm.WITHOUT_MANIFEST:
-                yield from _skills_from_source(entry, found, ids_by_name)
-            elif entry.form is not EntryForm.PRS:
-                skill = _read_skill(entry, found)
-                _reserve_name(skill, found.catalog, ids_by_name)
-                _require_installable(skill, found)
-                yield skill
-            elif entry is not pick.entry or pick.kind is not SuggestionKind.INHERIT:
-                yield _record_import(entry, "use", found)
-            elif conflict := _inherit_conflict(pick, found):
-                yield PickResult(entry.id, Action.REFUSED, conflict.path, (conflict,))
-            else:
-                yield _record_import(entry, "inherit", found)
-    except SkillOverlayError as problem:
-        yield _refused_result(pick.entry.id, problem)
+def _outside_catalog_warnings(found: Suggestions) -> Iterator[Diagnostic]:
+    """Warn if git would share a lock that names a place which a teammate's clone may not read."""
+    source, home = found.catalog.source, found.places.home
+    is_on_this_computer = source.address.is_local or source.address.location.startswith("file:")
+    is_inside = Bounds(found.workspace, home, is_foreign=True).contains(source.path)
+    lock = lock_file(home, found.workspace)
+    if is_on_this_computer and not is_inside and paths_git_would_share([lock]):
+        message = (
+            "this catalog is outside the workspace, so your teammates cannot install or update its"
+            " skills from the lock file"
+        )
+        hint = "To share the skills, move the catalog into the workspace, or name its git URL."
+        yield warning("lock.outside", message, found.catalog.manifest, hint=hint)
+
+
+def _skills_to_install(entry: CatalogEntry, found: Suggestions) -> list[_PickedSkill]:
+    """Return the entry's skill, or all the skills of a plugin. Raise if that cannot be done."""
+    if entry.form is not EntryForm.WITHOUT_MANIFEST:
+        skill = _read_skill(entry, found)
+        _require_installable(skill, found)
+        return [skill]
+    source, names = found.catalog.source, [entry.id]
+    if entry.address:
+        source = open_source(parse_address(entry.address), found.places, found.repositories)
+        names = [source.address.skill] if source.address.skill else []
+    all_wanted, remarks = wanted_from_source(source, names, [found.destination], found.places)
+    skills = []
+    for wanted in all_wanted:
+        skill_id = f"{entry.id}:{wanted.release.name}" if entry.address else entry.id
+        skills.append(_PickedSkill(skill_id, wanted.with_remarks(*remarks)))
+    return skills
+
+
+def _wanted_by_id(skills: Sequence[_PickedSkill], catalog: Catalog) -> dict[str, Wanted]:
+    """Return what to install. A skill gets an error if an earlier pick has its name."""
+    wanted = {skill.id: skill.wanted for skill in skills}
+    ids_by_name: dict[str, str] = {}
+    for skill_id, each in wanted.items():
+        name = each.release.name
+        if ids_by_name.setdefault(name, skill_id) != skill_id:
+            message = f"the skill of {ids_by_name[name]} is called '{name}' too"
+            line = catalog.entries[skill_id].line if skill_id in catalog.entries else None
+            hint = "Pick one of the two, or make one extend the other."
+            clash = error("name.duplicate", message, catalog.manifest, line, hint)
+            wanted[skill_id] = each.with_remarks(clash)
+    return wanted
 
 
 def _finish_pick(skill: _PickedSkill, install: Install, places: Places) -> Iterator[PickResult]:
@@ -214,31 +240,7 @@ def _finish_pick(skill: _PickedSkill, install: Install, places: Places) -> Itera
                 raise SkillOverlayError(*install.diagnostics)
             yield _join_overlay(entry_id, body, install.skill, places)
     except SkillOverlayError as problem:
-        yield _refused_result(list(skill.overlays)[-1], problem)
-
-
-def _refused_result(entry_id: str, problem: SkillOverlayError) -> PickResult:
-    return PickResult(entry_id, Action.REFUSED, None, problem.diagnostics)
-
-
-def _skills_from_source(
-    entry: CatalogEntry, found: Suggestions, ids_by_name: dict[str, str]
-) -> Iterator[PickResult | _PickedSkill]:
-    """Yield the skills to install for an entry of a catalog that has no manifest."""
-    source, names = found.catalog.source, [entry.id]
-    if entry.address:
-        address = parse_address(entry.address)
-        source = open_source(address, found.places, found.repositories)
-        names = [source.address.skill] if source.address.skill else []
-    all_wanted, remarks = wanted_from_source(source, names, [found.destination], found.places)
-    for wanted in all_wanted:
-        skill_id = f"{entry.id}:{wanted.release.name}" if entry.address else entry.id
-        skill = _PickedSkill(skill_id, wanted.with_remarks(*remarks))
-        try:
-            _reserve_name(skill, found.catalog, ids_by_name)
-            yield skill
-        except SkillOverlayError as problem:
-            yield _refused_result(skill_id, problem)
+        yield PickResult(list(skill.overlays)[-1], Action.REFUSED, None, problem.diagnostics)
 
 
 def _read_skill(entry: CatalogEntry, found: Suggestions) -> _PickedSkill:
@@ -251,9 +253,8 @@ def _read_skill(entry: CatalogEntry, found: Suggestions) -> _PickedSkill:
     if base.form is not EntryForm.SKILL:
         message = f"the overlay {entry.id} does not extend a skill that can be installed"
         hint = "In the catalog, set the overlay's 'extends' to an entry that is a skill."
-        raise SkillOverlayError(
-            error("catalog.missing", message, catalog.manifest, entry.line, hint)
-        )
+        no_base = error("catalog.missing", message, catalog.manifest, entry.line, hint)
+        raise SkillOverlayError(no_base)
     overlays = {overlay.id: _read_overlay_body(overlay, catalog) for overlay in chain}
     if os.path.isdir(base.path):
         _require_no_link_out(base, catalog)
@@ -274,11 +275,8 @@ def _read_overlay_body(entry: CatalogEntry, catalog: Catalog) -> str:
     overlay = parse_overlay(text, Layer.WORKSPACE, entry.path)
     if has_errors(overlay.diagnostics):
         raise SkillOverlayError(*overlay.diagnostics)
-    if (
-        overlay.header.keys
-        or overlay.header.variables
-        or entry.path.with_name(FILES_FOLDER).is_dir()
-    ):
+    has_files = entry.path.with_name(FILES_FOLDER).is_dir()
+    if overlay.header.keys or overlay.header.variables or has_files:
         message = (
             "an overlay from a catalog may hold only text, but this one has frontmatter or files"
         )
@@ -310,16 +308,6 @@ def _require_no_link_out(entry: CatalogEntry, catalog: Catalog) -> None:
                 require_inside_catalog(path, catalog.manifest, entry.line)
 
 
-def _reserve_name(skill: _PickedSkill, catalog: Catalog, ids_by_name: dict[str, str]) -> None:
-    """Note the skill's name in `ids_by_name`, and raise if another pick has that name."""
-    name = skill.wanted.release.name
-    if ids_by_name.setdefault(name, skill.id) != skill.id:
-        message = f"the skill of {ids_by_name[name]} is called '{name}' too"
-        line = catalog.entries[skill.id].line if skill.id in catalog.entries else None
-        hint = "Pick one of the two, or make one extend the other."
-        raise SkillOverlayError(error("name.duplicate", message, catalog.manifest, line, hint))
-
-
 def _require_installable(skill: _PickedSkill, found: Suggestions) -> None:
     """Raise if the install would fail, replace a skill from elsewhere, or write through a link."""
     install = try_install(skill.wanted.release, found.destination, found.index)
@@ -349,7 +337,7 @@ def _join_overlay(entry_id: str, body: str, skill: InstalledSkill, places: Place
         if _is_joined(text, entry_id, body):
             return PickResult(entry_id, Action.UNCHANGED, path)
         addition = _text_to_append(to_lf(text), entry_id, body)
-        _write_text(path, text + with_line_end(addition, line_end(text)))
+        _write_text(path, text + addition.replace("\n", line_end(text)))
     applied = apply_plan(plan_skill(skill, places), places)
     return PickResult(entry_id, "joined", path, applied.diagnostics)
 
@@ -387,29 +375,34 @@ def _starts_a_section(body: str) -> bool:
     return is_anchor_line(lines[0]) and "remove" not in lines[0].partition(":")[0].lower()
 
 
-def _inherit_conflict(choice: Choice, found: Suggestions) -> Diagnostic | None:
+def _inherit_conflict(
+    entry: CatalogEntry, kind: SuggestionKind, found: Suggestions
+) -> Diagnostic | None:
     """Return a warning if the project inherits another entry. A `.prs` file has one parent."""
-    if choice.kind is not SuggestionKind.INHERIT or choice.entry.form is not EntryForm.PRS:
+    if kind is not SuggestionKind.INHERIT or entry.form is not EntryForm.PRS:
         return None
     path = found.workspace / _PROJECT_FILE
     text = _text_or_empty(path)
     parent = next((each for each in prs.find_imports(text) if each.keyword == "inherit"), None)
-    if parent is None or prs.has_import(text, choice.entry.id):
+    if parent is None or prs.has_import(text, entry.id):
         return None
-    message = f"the project inherits {parent.path}, so it cannot inherit {choice.entry.id} too"
+    message = f"the project inherits {parent.path}, so it cannot inherit {entry.id} too"
     hint = "To switch, remove this line and run this again."
     return warning("suggest.inherit", message, path, text.count("\n", 0, parent.end) + 1, hint)
 
 
-def _record_import(entry: CatalogEntry, keyword: str, found: Suggestions) -> PickResult:
+def _record_import(entry: CatalogEntry, kind: SuggestionKind, found: Suggestions) -> PickResult:
     """Add a `@use` or `@inherit` line for the entry to the workspace's PromptScript project."""
     path = found.workspace / _PROJECT_FILE
     text = _text_or_empty(path)
     if prs.has_import(text, entry.id):
         return PickResult(entry.id, Action.UNCHANGED, path)
+    if conflict := _inherit_conflict(entry, kind, found):
+        return PickResult(entry.id, Action.REFUSED, path, (conflict,))
     _require_no_link(link_between(found.workspace, path) or path)
     if not text.strip():
         text = prs.new_project_text(found.workspace.name)
+    keyword = "inherit" if kind is SuggestionKind.INHERIT else "use"
     _write_text(path, prs.with_import(text, keyword, entry.id))
     if os.path.isfile(entry.path):
         return PickResult(entry.id, "recorded", path)

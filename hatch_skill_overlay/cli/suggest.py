@@ -6,7 +6,6 @@ import os
 import re
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import click
 
@@ -27,14 +26,14 @@ from hatch_skill_overlay.installing.repositories import Repositories
 _CHECKLIST_HELP = "arrows move, space ticks, a ticks all, enter confirms, esc cancels"
 _KEY_PRESS = re.compile(r"\x1b(?:\[[\d;]*|O)[A-Za-z~]|[\x00\xe0].|.", re.DOTALL)
 # Terminals send the codes that start with Esc, and Windows those that start with 0xe0 or 0x00.
-_KEYS = {
-    **dict.fromkeys(("\x1b[A", "\x1bOA", "\xe0H", "\x00H", "k"), "up"),
-    **dict.fromkeys(("\x1b[B", "\x1bOB", "\xe0P", "\x00P", "j"), "down"),
-    **dict.fromkeys(("\x1b[H", "\x1bOH", "\x1b[1~", "\xe0G", "\x00G"), "home"),
-    **dict.fromkeys(("\x1b[F", "\x1bOF", "\x1b[4~", "\xe0O", "\x00O"), "end"),
-    **dict.fromkeys(("\r", "\n"), "confirm"),
-    **dict.fromkeys(("\x1b", "q", "\x04"), "cancel"),
+_STEPS = {
+    **dict.fromkeys(("\x1b[A", "\x1bOA", "\xe0H", "\x00H", "k"), -1),  # Up
+    **dict.fromkeys(("\x1b[B", "\x1bOB", "\xe0P", "\x00P", "j"), 1),  # Down
+    **dict.fromkeys(("\x1b[H", "\x1bOH", "\x1b[1~", "\xe0G", "\x00G"), -sys.maxsize),  # Home
+    **dict.fromkeys(("\x1b[F", "\x1bOF", "\x1b[4~", "\xe0O", "\x00O"), sys.maxsize),  # End
 }
+_MOST_DETAILS = 3
+"""The number of lines to reserve for the details of the choice under the cursor."""
 
 
 @options.json_command
@@ -78,8 +77,9 @@ def _pick_and_install(
     suggestions: Suggestions, yes: bool, is_quiet: bool
 ) -> tuple[list[PickResult], Sequence[Diagnostic]]:
     """Install the user's picks. Return their results, and the diagnostics of the whole run."""
-    ticked = [choice for choice in suggestions.choices if yes and choice.is_checked]
-    picks = ticked if is_quiet else _pick(suggestions, yes)
+    picks = [choice for choice in suggestions.choices if yes and choice.is_checked]
+    if not is_quiet:
+        picks += _show_and_ask(suggestions, yes)
     with output.progress("Installing"):
         results = install_picks(picks, suggestions) if picks else []
     problems = unique([*suggestions.diagnostics, *(d for r in results for d in r.diagnostics)])
@@ -95,37 +95,29 @@ def _pick_and_install(
     return results, problems
 
 
-def _pick(suggestions: Suggestions, yes: bool) -> list[Choice]:
-    """Show the choices, as a checklist if there is a terminal, and return the picks."""
+def _show_and_ask(suggestions: Suggestions, yes: bool) -> list[Choice]:
+    """Show the choices, as a checklist if there is a terminal, and return those picked there."""
     choices = suggestions.choices
     if not choices:
         address = suggestions.catalog.source.address
         name = output.shown(suggestions.catalog.manifest) if address.is_local else address.location
         output.say(f"Nothing in {name} suits this workspace.")
         return []
-    has_new = not all(choice.is_installed for choice in choices)
+    new = [choice for choice in choices if not choice.is_installed]
     can_draw = sys.stdin.isatty() and sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
-    if has_new and not yes and can_draw:
+    if new and not yes and can_draw:
         picks = _ask_with_checklist(choices)
         if not picks:
             output.say("Nothing was written.")
         return picks
-    if output.lists_all(choices):
-        _print_choices(choices)
-    elif not yes:
-        _print_choices([choice for choice in choices if not choice.is_installed])
-    if yes:
-        return [choice for choice in choices if choice.is_checked]
-    advice = "Nothing was written. Add --yes to install these, or pick in a terminal."
-    output.say(advice if has_new else "Every suggestion is in place already.")
+    # A long list shows only what is new, and only to a user who has yet to choose.
+    for choice in choices if output.lists_all(choices) else [] if yes else new:
+        title = output.styled(_choice_title(choice), bold=True)
+        click.echo("\n".join([title, *_detail_lines(choice)]))
+    if not yes:
+        advice = "Nothing was written. Add --yes to install these, or pick in a terminal."
+        output.say(advice if new else "Every suggestion is in place already.")
     return []
-
-
-def _print_choices(choices: Sequence[Choice]) -> None:
-    for choice in choices:
-        click.echo(output.styled(_choice_title(choice), bold=True))
-        for line in _detail_lines(choice):
-            click.echo(line)
 
 
 def _choice_title(choice: Choice) -> str:
@@ -156,64 +148,44 @@ def _choice_json_fields(choice: Choice, results: Sequence[PickResult]) -> dict[s
     }
 
 
-@dataclass
-class _Checklist:
-    """A list to tick, which scrolls if the terminal is too small for all its rows."""
-
-    choices: Sequence[Choice]
-    ticked: set[int]
-    most_details: int
-    """The number of lines to reserve for the details of the choice under the cursor."""
-    cursor: int = 0
-    first_row: int = 0
-
-    def press(self, key: str) -> None:
-        """Move the cursor or change the ticks as this key asks."""
-        total = len(self.choices)
-        if key == " ":
-            self.ticked ^= {self.cursor}
-        elif key == "a":
-            self.ticked = set(range(total)) if len(self.ticked) < total else set()
-        step = {"up": -1, "down": 1, "home": -total, "end": total}.get(key, 0)
-        self.cursor = min(max(self.cursor + step, 0), total - 1)
-
-    def render(self) -> list[str]:
-        """Scroll so that the cursor is in view, and return the lines to draw."""
-        height, total = os.get_terminal_size(sys.stderr.fileno()).lines or 24, len(self.choices)
-        detail_rows = self.most_details if height >= self.most_details + 6 else 0
-        rows = max(1, min(total, height - detail_rows - 3))
-        self.first_row = min(max(self.first_row, self.cursor - rows + 1), self.cursor, total - rows)
-        position = f", at {self.cursor + 1}" if rows < total else ""
-        heading = f"Suggestions: {len(self.ticked)} of {total} ticked{position}"
-        screen = [output.styled(heading, bold=True)]
-        for index in range(self.first_row, self.first_row + rows):
-            box = f"{'>' if index == self.cursor else ' '} [{'x' if index in self.ticked else ' '}]"
-            line = f"{box} {_choice_title(self.choices[index])}"
-            screen.append(output.styled(line, "cyan") if index == self.cursor else line)
-        details = _detail_lines(self.choices[self.cursor]) + [""] * detail_rows
-        return [*screen, *details[:detail_rows], output.styled(_CHECKLIST_HELP, dim=True)]
-
-
 def _ask_with_checklist(choices: Sequence[Choice]) -> list[Choice]:
     """Return the choices that the user ticks, or none if the user cancels."""
     ticked = {index for index, choice in enumerate(choices) if choice.is_checked}
-    most_details = max(len(_detail_lines(choice)) for choice in choices)
-    checklist, drawn = _Checklist(choices, ticked, most_details), 0
+    total, cursor, drawn = len(choices), 0, 0
     with walk.keyboard() as read_keys:
         try:
             while True:
-                drawn = _redraw(checklist.render(), drawn)
+                drawn = _redraw(_checklist_lines(choices, ticked, cursor), drawn)
                 for code in _KEY_PRESS.findall(read_keys()):
-                    key = _KEYS.get(code, code)
-                    if key == "confirm":
-                        return [choices[index] for index in sorted(checklist.ticked)]
-                    if key == "cancel":
+                    if code in ("\r", "\n"):
+                        return [choices[index] for index in sorted(ticked)]
+                    if code in ("\x1b", "q", "\x04"):
                         return []
-                    checklist.press(key)
+                    if code == " ":
+                        ticked ^= {cursor}
+                    elif code == "a":
+                        ticked = set(range(total)) if len(ticked) < total else set()
+                    cursor = min(max(cursor + _STEPS.get(code, 0), 0), total - 1)
         except EOFError:
             return []
         finally:
             _redraw([], drawn)
+
+
+def _checklist_lines(choices: Sequence[Choice], ticked: set[int], cursor: int) -> list[str]:
+    """Return the lines to draw. If the terminal is too small, the rows around the cursor show."""
+    height, total = os.get_terminal_size(sys.stderr.fileno()).lines or 24, len(choices)
+    detail_rows = _MOST_DETAILS if height >= _MOST_DETAILS + 6 else 0
+    rows = max(1, min(total, height - detail_rows - 3))
+    first_row = min(max(cursor - rows // 2, 0), total - rows)
+    position = f", at {cursor + 1}" if rows < total else ""
+    lines = [output.styled(f"Suggestions: {len(ticked)} of {total} ticked{position}", bold=True)]
+    for index in range(first_row, first_row + rows):
+        box = f"{'>' if index == cursor else ' '} [{'x' if index in ticked else ' '}]"
+        line = f"{box} {_choice_title(choices[index])}"
+        lines.append(output.styled(line, "cyan") if index == cursor else line)
+    details = _detail_lines(choices[cursor]) + [""] * detail_rows
+    return [*lines, *details[:detail_rows], output.styled(_CHECKLIST_HELP, dim=True)]
 
 
 def _redraw(lines: Sequence[str], drawn: int) -> int:

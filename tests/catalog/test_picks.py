@@ -202,3 +202,21 @@ def test_more_picks_do_not_search_the_installed_skills_more_often(catalog, sugge
         assert len(suggest("--yes")["results"]) == len(names)
         counts.append(len(searches))
     assert counts[0] == counts[1] > 0
+
+
+def test_a_catalog_that_a_clone_may_not_read_is_pointed_out(team, catalog, suggest, project):
+    project.write("README.md", "Ours.\n")
+    project.commit()
+    assert suggest()["ids"] == suggest("--yes")["ids"] == ["lock.outside"]
+    assert suggest("--yes")["ids"] == []
+
+
+@pytest.mark.parametrize("reason", ["inside", "lock ignored", "warning ignored", "no skill"])
+def test_a_catalog_that_troubles_no_teammate_gets_no_warning(catalog, suggest, project, reason):
+    if reason == "inside":
+        catalog.path = project / "registry"
+    catalog.suggests(catalog.prs("qa") if reason == "no skill" else catalog.skill("qa"))
+    project.write(".gitignore", "*.lock\n" * (reason == "lock ignored"))
+    project.write("skill-overlay.toml", 'ignore = ["lock.outside"]' * (reason == "warning ignored"))
+    project.commit()
+    assert suggest("--yes")["ids"] == []
