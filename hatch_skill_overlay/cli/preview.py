@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import errno
-import json
 import logging
-import os
 import signal
 import tempfile
 from contextlib import suppress
@@ -16,6 +14,7 @@ import click
 
 from hatch_skill_overlay.cli import options, output
 from hatch_skill_overlay.cli.options import flag
+from hatch_skill_overlay.context.settings import Permission
 from hatch_skill_overlay.diagnostics import SkillOverlayError, error
 from hatch_skill_overlay.disk.git import git_root
 
@@ -58,15 +57,16 @@ def preview(port: int, installed: bool, allow_commands: bool) -> None:
         own = (s for s in project.skills if git_root(s.folder) == git_root(project.root))
         is_project = not project.is_just_home and bool(project.settings.source or any(own))
         output.say("Reading the project's skills." if is_project else "Reading installed skills.")
-        _serve(port, installed or not is_project, allow_commands)
+        permission = Permission.GIVEN if allow_commands else Permission.IF_TRUSTED
+        _serve(port, installed or not is_project, permission)
     output.say("Stopped.")
 
 
-def _serve(port: int, installed: bool, allow_commands: bool) -> None:
+def _serve(port: int, installed: bool, permission: Permission) -> None:
     """Serve the skills that are seen from the current folder on loopback, until Ctrl+C."""
     from mkdocs.commands.serve import serve
 
-    from hatch_skill_overlay.mkdocs.plugin import ALLOWS_COMMANDS, STARTED_IN, log
+    from hatch_skill_overlay.mkdocs.plugin import OWN_COMMAND, log
 
     address = f"127.0.0.1:{port}"
 
@@ -82,18 +82,14 @@ def _serve(port: int, installed: bool, allow_commands: bool) -> None:
 
     logging.getLogger("mkdocs").setLevel(logging.INFO)
     logging.getLogger("mkdocs").addHandler(Messages())
-    settings = {
-        "site_name": "skill-overlay",
-        "theme": _THEME,
-        "plugins": ["search", {"skill-overlay": {"installed": installed}}],
-        "extra": {STARTED_IN: os.fsencode(Path.cwd()).hex(), ALLOWS_COMMANDS: allow_commands},
-    }
+    plugins = {"search": {}, "skill-overlay": {"installed": installed}}
+    extra = {OWN_COMMAND: (Path.cwd(), permission)}
     try:
         with tempfile.TemporaryDirectory(prefix="skill-overlay-") as scratch:
             Path(scratch, "docs").mkdir()
             config_file = Path(scratch, "mkdocs.yml")
-            config_file.write_text(json.dumps(settings), encoding="ascii")
-            serve(str(config_file), dev_addr=address)
+            config_file.write_bytes(b"site_name: skill-overlay\n")
+            serve(str(config_file), dev_addr=address, theme=_THEME, plugins=plugins, extra=extra)
     except OSError as problem:
         if problem.filename or problem.errno not in (errno.EADDRINUSE, errno.EACCES):
             raise

@@ -60,9 +60,8 @@ def _base_and_diff(view: SkillView, document: Document) -> dict[str, str]:
         note = f"<p>The base is the text as it was installed, with your variables in: {names}</p>"
     body = without_our_comments("".join(base.lines[body_start(base.lines) :]))
     table = _frontmatter_table(parse_frontmatter(base.lines), base.lines, (), ())
-    diff = files_diff_html(
-        view.all_files | {SKILL_FILE: base.data, **view.base_files}, view.all_files
-    )
+    base_files = view.all_files | {SKILL_FILE: base.data, **view.base_files}
+    diff = files_diff_html(base_files, view.all_files)
     return {
         "base": f'{note}{table}<div class="so-body">{document.render_aside(body)}</div>',
         "diff": note + (diff or '<p class="so-muted">No layer of yours changes a file.</p>'),
@@ -86,11 +85,7 @@ def edit_labels(hunks: Iterable[EditHunk], document: Document) -> str:
     """Return a label for each hunk, with the edit's reason and the words that it replaced."""
     html = ""
     for hunk in hunks:
-        name, before, after = (
-            f"Edit {hunk.edit.id}",
-            hunk.removed.strip("\n"),
-            hunk.written.strip("\n"),
-        )
+        name, before, after = f"Edit {hunk.edit.id}", hunk.removed, hunk.written
         old = before and f"<del>{marked_html(compared_words(before, after))}</del>"
         new = before and after and f"<ins>{marked_html(compared_words(after, before))}</ins>"
         html += (

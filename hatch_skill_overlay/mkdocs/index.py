@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from html import escape
+from pathlib import Path
 
 from mkdocs.utils import get_relative_url
 
@@ -31,23 +32,23 @@ from hatch_skill_overlay.mkdocs.view import SkillView
 from hatch_skill_overlay.overlay.layers import Layer
 
 _QUIET_STATES = ("", State.UNTOUCHED, State.CURRENT)
-_FIRST_COMMANDS = ("skill-overlay new NAME", "skill-overlay install SOURCE")
-_NAME = ' class="so-name"'
 
 
 class Index:
     """The skills of a preview in groups, the most urgent first."""
 
-    def __init__(self, preview: Preview, views: Sequence[SkillView]) -> None:
-        self._preview = preview
-        self.listed = [view for view in views if view.is_listed]
-        self._for_other_hosts = defaultdict[object, list[SkillView]](list)
-        for view in (each for each in views if not each.is_listed):
-            self._for_other_hosts[view.source].append(view)
+    def __init__(self, preview: Preview, site_url: str | None, has_own_theme: bool) -> None:
+        self.preview, self._site_url, self.has_own_theme = preview, site_url, has_own_theme
+        self.views = list(_with_distinct_folders(preview.views))
+        self.listed = [view for view in self.views if view.is_listed]
+        self.by_source = defaultdict[Path, list[SkillView]](list)
+        """Each skill's views, one for each of its hosts, by the skill's file."""
+        for view in self.views:
+            self.by_source[view.source].append(view)
 
-    def page_html(self, site_url: str | None, has_own_theme: bool, document: Document) -> str:
+    def page_html(self, document: Document) -> str:
         """Return the index page. Our own theme has the search box on every page, so not here."""
-        preview, links, views = self._preview, document.links, self.listed
+        preview, links, views = self.preview, document.links, self.listed
         asked = {each.path for each in preview.renames}
         problems = [*preview.problems, *(d for d in preview.index_only if d.path not in asked)]
 
@@ -56,7 +57,7 @@ class Index:
             document.sections.append(PageSection(2, title, anchor))
             return f'<h2 id="{anchor}">{escape(title)}</h2>'
 
-        html = title_html("Skills") + ("" if has_own_theme else search_box_html(links))
+        html = title_html("Skills") + ("" if self.has_own_theme else search_box_html(links))
         html += f'<p class="so-muted">{self._summary_html()}</p>'
         decisions = [(each, view) for view in views for each in view.decisions]
         if number := len(decisions) + len(preview.renames):
@@ -65,7 +66,7 @@ class Index:
                 subject = link_html(links.url_of_uri(view.uri), view.name)
                 html += decision_html(each, preview.paths, subject)
             html += "".join(decision_html(each, preview.paths) for each in preview.renames)
-        html += diagnostics_html(problems, preview.paths) + self._advice_html(site_url)
+        html += diagnostics_html(problems, preview.paths) + self._advice_html()
         html += "".join(_budget_html(each, preview.has_installed) for each in preview.listings)
         for title, members in self._groups().items():
             cards = "".join(self._card_html(view, title, links) for view in members)
@@ -74,7 +75,7 @@ class Index:
             urls = {w.wrapper.path: links.url_of_uri(v.uri) for v in views for w in v.wrappers}
             html += heading("Pins and grants")
             html += wrappers_html(preview.wrappers, preview.denied, urls, preview.paths)
-        if has_own_theme and not preview.has_installed:
+        if self.has_own_theme and not preview.has_installed:
             command = command_html("skill-overlay preview --installed")
             html += f'<p class="so-invitation">To see your installed skills too, run {command}</p>'
         document.own_html.append(html)
@@ -102,7 +103,7 @@ class Index:
             else:
                 by_source[view.plan.skill.source_name if view.plan else None].append(view)
         # A built site has the team's overlays alone, and its reader may be anybody.
-        whose = "Changed by you" if self._preview.paths.is_local else "With overlays"
+        whose = "Changed by you" if self.preview.paths.is_local else "With overlays"
         groups = {"Needs you": urgent, whose: changed, "This project": by_source.pop(None, [])}
         for source in sorted(by_source, key=lambda name: (not name, str(name).casefold())):
             members = by_source[source]
@@ -114,7 +115,7 @@ class Index:
     def _problems_of(self, view: SkillView) -> list[Diagnostic]:
         """Return the skill's problems for all hosts. One that only another host has names it."""
         found = list(view.diagnostics)
-        for other in self._for_other_hosts.get(view.source, ()):
+        for other in (each for each in self.by_source[view.source] if not each.is_listed):
             own = (each for each in other.diagnostics if each not in view.diagnostics)
             found += (replace(each, message=f"For {other.host}: {each.message}") for each in own)
         return found
@@ -125,22 +126,22 @@ class Index:
         html = f"{count(len(self.listed), 'skill')}, {changed} with changes of their own."
         shared = (p for view in self.listed for p in view.overlays if p.parent.name == FOR_ALL)
         for path, number in sorted(Counter(shared).items()):
-            name = escape(self._preview.paths.show(path))
+            name = escape(self.preview.paths.show(path))
             html += f" <code>{name}</code> goes into {count(number, 'skill')}."
         return html
 
-    def _advice_html(self, site_url: str | None) -> str:
+    def _advice_html(self) -> str:
         """Return the next step for the reader, with its command, if there is one."""
-        preview = self._preview
+        preview = self.preview
         if pending := sum(bool(v.plan and v.plan.state is State.PENDING) for v in self.listed):
             words = f"Your changes to {count(pending, 'skill')} wait for"
             advice = f"{words} {command_html('skill-overlay apply')}"
         elif preview.for_installers:
-            command = command_html(f"npx skills add {site_url or 'ADDRESS-OF-THIS-SITE'}")
+            command = command_html(f"npx skills add {self._site_url or 'ADDRESS-OF-THIS-SITE'}")
             advice = f"To install these skills, run {command}"
         elif not (self.listed or preview.wrappers or preview.diagnostics):
-            new, install = map(command_html, _FIRST_COMMANDS)
-            advice = f"Start a skill with {new} or get some with {install}"
+            advice = f"Start a skill with {command_html('skill-overlay new NAME')}"
+            advice += f" or get some with {command_html('skill-overlay install SOURCE')}"
         else:
             return ""
         return f'<p class="so-invitation">{advice}</p>'
@@ -159,8 +160,9 @@ class Index:
         facts = [each for each in origin_of(view) if each not in group] + size_of(view)
         worst = min(problems, key=lambda each: not each.is_error, default=None)
         problem = worst and f'<p class="so-worst so-{worst.severity}">{escape(worst.message)}</p>'
+        link = _skill_link_html(view, links, ' class="so-name"')
         return (
-            f'<li class="so-card"><p class="so-facts">{_skill_link_html(view, links, _NAME)}'
+            f'<li class="so-card"><p class="so-facts">{link}'
             f'{"".join(badges)}<span class="so-muted">{escape(" · ".join(facts))}</span></p>'
             f'<p class="so-description">{escape(view.description)}</p>{problem or ""}</li>'
         )
@@ -188,19 +190,28 @@ def size_of(view: SkillView) -> list[str]:
     return [count(len(split_lines(text)), "line"), f"about {count(estimate_tokens(text), 'token')}"]
 
 
+def _with_distinct_folders(views: Iterable[SkillView]) -> Iterator[SkillView]:
+    """Yield the views by name. Two skills of one name each need a page to show that error."""
+    taken: set[str] = set()
+    for view in sorted(views, key=lambda view: view.name):
+        while view.site_folder.casefold() in taken:
+            view = replace(view, namesakes=view.namesakes + 1)
+        taken.add(view.site_folder.casefold())
+        yield view
+
+
 def _budget_html(listing: Listing, has_installed: bool) -> str:
     """Return a meter of how full an agent's list is, which opens to say who is cut and why."""
     used = f"{listing.needed:,} of {listing.budget:,} {listing.unit}"
     used += "" if has_installed else ", with this project's skills alone"
     why = "cut" if listing.needed > listing.budget else "cut by its settings"
-    cut = listing.cut and badge("warning", f"{count(len(listing.cut), 'description')} {why}")
+    lines, cut = list(listing.describe()), ""
+    if listing.cut:
+        cut = badge("warning", f"{count(len(listing.cut), 'description')} {why}")
+        lines.append(f"Cut: {', '.join(entry.name for entry in listing.cut)}")
     meter = f'<meter value="{listing.needed}" max="{listing.budget}" aria-hidden="true"></meter>'
-    lines = [
-        *listing.describe(),
-        *([f"Cut: {', '.join(e.name for e in listing.cut)}"] if cut else []),
-    ]
     words = "".join(f"<p>{escape(line)}</p>" for line in lines)
-    summary = f"<summary>{listing.title} {meter} {used} {cut or ''}</summary>"
+    summary = f"<summary>{listing.title} {meter} {used} {cut}</summary>"
     return f'<details class="so-budget">{summary}{words}</details>'
 
 

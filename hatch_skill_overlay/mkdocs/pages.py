@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import posixpath
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from functools import partial
 from html import escape
 from pathlib import PurePosixPath
 from textwrap import indent
@@ -44,14 +43,16 @@ _OUTCOME_COLOURS = {"APPLIED": "edit", "BY HOOK": "edit", "CONFLICT": "error", "
 
 
 class SitePage(NamedTuple):
-    """A page whose HTML is yet to be made."""
+    """A page whose HTML is yet to be made. One without a view shows the index, or a removal."""
 
     title: str
-    make_html: Callable[[Document], str]
-    is_searched: bool
     view: SkillView | None = None
     file: str = SKILL_FILE
     """The file of the view's skill that the page shows."""
+
+    @property
+    def is_searched(self) -> bool:
+        return bool(self.view and self.view.is_listed)
 
     @property
     def boost(self) -> float:
@@ -71,37 +72,28 @@ class SitePage(NamedTuple):
 class Site:
     """The pages and downloads of one preview, by their URIs."""
 
-    def __init__(
-        self,
-        preview: Preview,
-        needs_home: bool,
-        earlier_uris: Iterable[str],
-        url: str | None = None,
-        has_own_theme: bool = False,
-    ) -> None:
-        self.preview, self.needs_home, self._has_own_theme = preview, needs_home, has_own_theme
-        views = list(_with_distinct_folders(preview.views))
-        self._index = Index(preview, views)
-        self.listed = self._index.listed
-        self._for_first_host = {view.source: view for view in self.listed}
-        index = partial(self._index.page_html, url, has_own_theme)
-        self.pages = {preview.paths.index_uri: SitePage("Skills", index, is_searched=False)}
-        self.downloads = dict(preview.for_installers)
+    def __init__(self, index: Index, needs_home: bool, earlier_uris: Iterable[str]) -> None:
+        self._index, self.preview, self.listed = index, index.preview, index.listed
+        self.pages = {self.preview.paths.index_uri: SitePage("Skills")}
+        self.downloads = dict(self.preview.for_installers)
         self._link_targets: dict[str, str] = {}
-        for view in views:
-            self._add_skill(view)
+        for view in index.views:
+            self._link_targets |= view.link_targets
+            self.pages[view.uri] = SitePage(view.name, view)
+            for path, uri in view.file_uris.items():
+                if uri.endswith(".md"):
+                    self.pages[uri] = SitePage(f"{view.name}/{path}", view, path)
+                else:
+                    self.downloads[uri] = view.files[path]
         # If a skill lies among the files of another, a link to its `SKILL.md` means the skill.
-        self._link_targets |= {view.link_path: view.uri for view in views}
+        self._link_targets |= {view.link_path: view.uri for view in index.views}
         if needs_home:
-            self.pages[HOME_URI] = SitePage(
-                "Skills" if has_own_theme else "Home", index, is_searched=False
-            )
+            self.pages[HOME_URI] = SitePage("Skills" if index.has_own_theme else "Home")
 
         # The server's own 404 page never reloads, so a window that lands on it is stuck there.
         taken = {uri.casefold() for uri in self.pages}
         self.removed = [uri for uri in earlier_uris if uri.casefold() not in taken]
-        for uri in self.removed:
-            self.pages[uri] = SitePage("Removed", partial(_removed_page, preview), False)
+        self.pages |= dict.fromkeys(self.removed, SitePage("Removed"))
 
     @property
     def outline(self) -> object:
@@ -113,8 +105,16 @@ class Site:
         """Return the HTML of the file's page, and the document that has the page's sections."""
         page, links = self.pages[file.src_uri], self._links_on(file)
         document = Document(page.title, links, is_for_search)
-        box = search_box_html(links) if self._has_own_theme else ""
-        return f'<div class="so">{box}{page.make_html(document)}</div>', document
+        html = search_box_html(links) if self._index.has_own_theme else ""
+        if file.src_uri in self.removed:
+            html += _removed_page(self.preview, document)
+        elif page.view is None:
+            html += self._index.page_html(document)
+        elif page.file == SKILL_FILE:
+            html += _skill_page(page.view, self._index, document)
+        else:
+            html += _file_page(page.view, page.file, document)
+        return f'<div class="so">{html}</div>', document
 
     def side_list(self, file: File) -> str:
         """Return the HTML of the list of skills that our own theme shows beside the file's page."""
@@ -125,32 +125,9 @@ class Site:
         skill_folder = page.view.prefix + page.view.folder if page.view else ""
         return Links(file, self._link_targets, skill_folder, page.file)
 
-    def _add_skill(self, view: SkillView) -> None:
-        self._link_targets |= view.link_targets
-        make_html = partial(
-            _skill_page, view, self._for_first_host.get(view.source, view), self.preview
-        )
-        self.pages[view.uri] = SitePage(view.name, make_html, view.is_listed, view)
-        for path, uri in view.file_uris.items():
-            if uri.endswith(".md"):
-                title, make_html = f"{view.name}/{path}", partial(_file_page, view, path)
-                self.pages[uri] = SitePage(title, make_html, view.is_listed, view, path)
-            else:
-                self.downloads[uri] = view.files[path]
 
-
-def _with_distinct_folders(views: Iterable[SkillView]) -> Iterator[SkillView]:
-    """Yield the views by name. Two skills of one name each need a page to show that error."""
-    taken: set[str] = set()
-    for view in sorted(views, key=lambda view: view.name):
-        while view.site_folder.casefold() in taken:
-            view = replace(view, namesakes=view.namesakes + 1)
-        taken.add(view.site_folder.casefold())
-        yield view
-
-
-def _skill_page(view: SkillView, usual: SkillView, preview: Preview, document: Document) -> str:
-    """Return a skill's page. `usual` is the same skill for its first host."""
+def _skill_page(view: SkillView, index: Index, document: Document) -> str:
+    preview = index.preview
     document.add_words(view.description)
     facts = escape(" · ".join([*origin_of(view), *size_of(view)]))
     # A diff may hold personal text.
@@ -166,7 +143,7 @@ def _skill_page(view: SkillView, usual: SkillView, preview: Preview, document: D
         wrappers_html(view.wrappers, preview.denied, {}, view.paths),
         *(diff_html(drift.diff) for drift in drifts if drift.diff),
         _overlay_invitation(view),
-        _host_changes_html(view, usual),
+        _host_changes_html(view, index),
         tabs(view, view.merged, document) if view.merged else "",
         _file_list(view, document),
     ]
@@ -236,20 +213,19 @@ def _problems_besides_decisions(view: SkillView) -> Iterator[Diagnostic]:
             yield found
 
 
-def _host_changes_html(view: SkillView, usual: SkillView) -> str:
+def _host_changes_html(view: SkillView, index: Index) -> str:
     """Return what the settings change for this host, and the diff from the first host's files."""
-    html = "".join(
+    items = "".join(
         f"<li><code>{escape(file)}</code>: {escape(words)}</li>"
         for file, words in view.host_changes
     )
-    html, title = html and f"<ul>{html}</ul>", f"What is changed for {view.host}"
-    if view.host != usual.host and view.merged and usual.merged:
+    html, title = items and f"<ul>{items}</ul>", f"What is changed for {view.host}"
+    usual = next((each for each in index.by_source[view.source] if each.is_listed), view)
+    if not view.is_listed and view.merged and usual.merged:
         html += files_diff_html(usual.all_files, view.all_files) or "<p>All files are the same.</p>"
         title = f"How {view.host} differs from {usual.host}"
-    return (
-        html
-        and f'<details class="so-fitted" open><summary>{escape(title)}</summary>{html}</details>'
-    )
+    summary = f"<summary>{escape(title)}</summary>"
+    return html and f'<details class="so-fitted" open>{summary}{html}</details>'
 
 
 def _host_switch(view: SkillView, links: Links) -> str:

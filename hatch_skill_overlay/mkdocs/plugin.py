@@ -7,7 +7,7 @@ import logging
 import os
 import re
 import threading
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from html import escape
 from pathlib import Path
@@ -28,28 +28,26 @@ from hatch_skill_overlay.context.settings import Permission, Table
 from hatch_skill_overlay.diagnostics import Diagnostic, error, grouped, has_errors, note
 from hatch_skill_overlay.document.names import is_overlay_name
 from hatch_skill_overlay.mkdocs.commonmark import Document
+from hatch_skill_overlay.mkdocs.index import Index
 from hatch_skill_overlay.mkdocs.markup import title_html
 from hatch_skill_overlay.mkdocs.pages import HOME_URI, Site
 from hatch_skill_overlay.mkdocs.preview import Preview, plan_preview
 from hatch_skill_overlay.mkdocs.search import words_to_index
-from hatch_skill_overlay.mkdocs.server import STAND_IN, DeferredPage, PageServer
+from hatch_skill_overlay.mkdocs.server import STAND_IN, PageServer
 from hatch_skill_overlay.mkdocs.watching import Cache, Watcher
 from hatch_skill_overlay.project.rendering import installed_file_test, installed_left_out_notes
 from hatch_skill_overlay.project.well_known import earlier_index_files
 
-STARTED_IN = "skill-overlay-started-in"
-"""The key of `extra` by which `skill-overlay preview` names its folder, in hexadecimal, since
-YAML cannot hold every name."""
-ALLOWS_COMMANDS = "skill-overlay-allows-commands"
-"""The key of `extra` for that command's `--allow-commands`."""
+OWN_COMMAND = "skill-overlay-preview"
+"""The key of `extra` under which `skill-overlay preview` passes its folder and its `Permission`."""
 log = get_plugin_logger("skill-overlay")
 
+_SKILLS_PAGE = "skills/index.html"
 _STYLE = "assets/skill-overlay.css"
 _SCRIPTS = ("assets/skill-overlay.js", "assets/skill-overlay-search.js")
 _FIRST, _LAST = event_priority(1000), event_priority(-1000)
 """Run an event's method before, or after, those of all other plugins."""
 _TEMPLATE_OPENER = re.compile(r"\{(?=[{%#])")
-_REAL_TEMPLATE = "skill-overlay-template"
 _EMPTY_STYLES = '<style id="hljs-light"></style><style id="hljs-dark"></style>'
 
 
@@ -59,7 +57,8 @@ class SkillOverlayPlugin(BasePlugin[LegacyConfig]):  # type: ignore[no-untyped-c
     # MkDocs' latest build sets these.
     _config: MkDocsConfig
     _env: Environment
-    _default_path: str
+    _addresses: set[str]
+    """The addresses of the site's own pages."""
     _site: Site
     _site_problems: list[Diagnostic]
     _files: dict[str, File]
@@ -104,10 +103,8 @@ class SkillOverlayPlugin(BasePlugin[LegacyConfig]):  # type: ignore[no-untyped-c
     def _with_skills(self, files: Files, config: MkDocsConfig, language_folder: str) -> Files:
         """Add the skills' pages to the site's files, and take private files out."""
         is_first, self._config = self._preview is None, config
-        addresses = {file.dest_uri.removeprefix(language_folder) for file in files}
-        has_skills_page = "skills/index.html" in addresses
-        self._default_path = "agent-skills" if has_skills_page else "skills"
-        if is_first and has_skills_page and "path" not in self._options:
+        self._addresses = {file.dest_uri.removeprefix(language_folder) for file in files}
+        if is_first and _SKILLS_PAGE in self._addresses and "path" not in self._options:
             log.info("The site has a page at skills/, so the skills are at agent-skills/")
         if is_first and self._is_serving and _has_live_reload(config):
             self._page_server = PageServer(self._lock)
@@ -118,7 +115,7 @@ class SkillOverlayPlugin(BasePlugin[LegacyConfig]):  # type: ignore[no-untyped-c
             self._site_problems += taken
             preview = replace(preview, for_installers={})
         earlier_uris = self._site.pages if self._is_serving and not is_first else ()
-        self._site = self._make_site(preview, "index.html" not in addresses, earlier_uris)
+        self._site = self._make_site(preview, earlier_uris)
         self._site_problems += self._add_files(files, config, language_folder)
         if config.nav:
             config.nav = _nav_with_skills(config.nav, self._site)
@@ -145,9 +142,8 @@ class SkillOverlayPlugin(BasePlugin[LegacyConfig]):  # type: ignore[no-untyped-c
         page.meta.update(title=escape(site_page.title), render_macros=False)
         # Material heeds this. MkDocs' own search keeps the title of an excluded page.
         page.meta["search"] = {"exclude": not site_page.is_searched, "boost": site_page.boost}
-        page.markdown = (
-            "" if self._page_server else _TEMPLATE_OPENER.sub("&#123;", site_page.markdown)
-        )
+        text = "" if self._page_server else site_page.markdown
+        page.markdown = _TEMPLATE_OPENER.sub("&#123;", text)
         return page.markdown
 
     @_LAST
@@ -163,7 +159,6 @@ class SkillOverlayPlugin(BasePlugin[LegacyConfig]):  # type: ignore[no-untyped-c
         if not self._is_plugin_page(page):
             return html
         if self._page_server:
-            page.meta[_REAL_TEMPLATE] = page.meta.get("template", "main.html")
             page.meta["template"] = STAND_IN
             return ""
         html, document = self._site.render(page.file)
@@ -189,9 +184,9 @@ class SkillOverlayPlugin(BasePlugin[LegacyConfig]):  # type: ignore[no-untyped-c
             return context
         context["config"] = _without_downloads(context["config"])
         if self._page_server:
-            page.meta["template"] = page.meta.pop(_REAL_TEMPLATE)
-            template = self._env.get_template(page.meta["template"])
-            self._page_server.deferred[page.file.dest_uri] = DeferredPage(page, template, context)
+            del page.meta["template"]
+            template = self._env.get_template("main.html")
+            self._page_server.deferred[page.file.dest_uri] = page, template, context
         else:
             page.content, document = self._rendered.pop(page.file.src_uri)
             page.toc = document.table_of_contents()
@@ -212,7 +207,7 @@ class SkillOverlayPlugin(BasePlugin[LegacyConfig]):  # type: ignore[no-untyped-c
         if self._page_server:
             self._page_server.attach_to(server)
         self._watcher = Watcher(server, self._cache, self._refresh, self._lock)
-        if STARTED_IN not in self._config.extra:
+        if OWN_COMMAND not in self._config.extra:
             log.info(f"The skills are at {server.url}{self._site.preview.paths.site_folder}/")
         return server
 
@@ -224,13 +219,10 @@ class SkillOverlayPlugin(BasePlugin[LegacyConfig]):  # type: ignore[no-untyped-c
     def _plan(self, changed: Collection[str]) -> Preview:
         """Work out the preview again, after these paths have changed."""
         config_file = Path(self._config.config_file_path or "mkdocs.yml").absolute()
-        options = Table({"path": self._default_path, **self._options}, config_file, "skill-overlay")
-        started_in, permission = self._config.extra.get(STARTED_IN), Permission.HOSTED
-        if started_in:
-            is_given = self._config.extra.get(ALLOWS_COMMANDS)
-            permission = Permission.GIVEN if is_given else Permission.IF_TRUSTED
-        options = replace(options, permission=permission)
-        here = Path(os.fsdecode(bytes.fromhex(started_in))) if started_in else config_file.parent
+        under_mkdocs = config_file.parent, Permission.HOSTED
+        here, permission = self._config.extra.get(OWN_COMMAND, under_mkdocs)
+        values = {"path": "agent-skills" if _SKILLS_PAGE in self._addresses else "skills"}
+        options = Table(values | self._options, config_file, "skill-overlay", permission=permission)
         with self._cache.planning(changed):
             preview = plan_preview(here, options, self._is_serving, self._preview, self._cache)
         self._preview = preview
@@ -241,7 +233,7 @@ class SkillOverlayPlugin(BasePlugin[LegacyConfig]):  # type: ignore[no-untyped-c
         if self._page_server is None:
             return False
         try:
-            site = self._make_site(self._plan(changed), self._site.needs_home, self._site.pages)
+            site = self._make_site(self._plan(changed), self._site.pages)
         except Exception as problem:  # The build meets it again and reports it; we keep watching.
             log.debug(f"Building the whole site, after: {problem!r}")
             return False
@@ -253,9 +245,9 @@ class SkillOverlayPlugin(BasePlugin[LegacyConfig]):  # type: ignore[no-untyped-c
             self._page_server.show(site, self._config)
         return True
 
-    def _make_site(self, preview: Preview, needs_home: bool, earlier_uris: Iterable[str]) -> Site:
-        config = self._config
-        return Site(preview, needs_home, earlier_uris, config.site_url, STARTED_IN in config.extra)
+    def _make_site(self, preview: Preview, earlier_uris: Collection[str]) -> Site:
+        index = Index(preview, self._config.site_url, OWN_COMMAND in self._config.extra)
+        return Site(index, "index.html" not in self._addresses, earlier_uris)
 
     def _is_plugin_page(self, page: Page) -> bool:
         return self._files.get(page.file.src_uri) is page.file
@@ -316,7 +308,7 @@ def _log_level(found: Diagnostic) -> int:
 def _has_live_reload(config: MkDocsConfig) -> bool:
     """Return whether `on_serve` will follow, which MkDocs does not tell before its first build."""
     command = click.get_current_context(silent=True)
-    return STARTED_IN in config.extra or bool(command and command.params.get("livereload"))
+    return OWN_COMMAND in config.extra or bool(command and command.params.get("livereload"))
 
 
 def _without_downloads(config: MkDocsConfig) -> MkDocsConfig:

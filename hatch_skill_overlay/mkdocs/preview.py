@@ -115,7 +115,8 @@ def plan_preview(
         if is_project or not (wants_installed or wrappers):
             if not project.skills:
                 last = None  # The pages of deleted skills must not stay.
-            renderings = _render_for_each_host(project, is_local, cache)
+            hosts = dict.fromkeys([project.settings.host, *project.settings.hosts])
+            renderings = [_render_for_host(project, host, is_local, cache) for host in hosts]
             preview = _with_project_skills(preview, renderings, cache)
             # A served site has personal text, so it offers nothing to install.
             if values.get("well_known", True) and not is_local:
@@ -149,14 +150,6 @@ _OPTION_READERS = {
     "installed": _parse_boolean,
     "well-known": _parse_boolean,
 } | dict.fromkeys(KEYS, str)
-
-
-def _render_for_each_host(project: Project, is_local: bool, cache: Cache) -> list[Rendering]:
-    """Return a rendering for each of the project's hosts, the default one first."""
-    hosts = dict.fromkeys([project.settings.host, *project.settings.hosts])
-    if is_local:
-        return [_render_changed_skills(project, host, cache) for host in hosts]
-    return [render_project(project, Audience.PUBLIC, host=host, target="site") for host in hosts]
 
 
 def _as_in_wheel(project: Project, options: Table) -> Rendering | None:
@@ -214,8 +207,10 @@ def _with_skills_found(project: Project, cache: Cache, host: str | None = None) 
     return cache.get_or_make(("project", host), inputs, search)
 
 
-def _render_changed_skills(project: Project, host: str, cache: Cache) -> Rendering:
-    """Return the project's rendering for the user, with the unchanged skills from the cache."""
+def _render_for_host(project: Project, host: str, is_local: bool, cache: Cache) -> Rendering:
+    """Return the project's rendering. A served site takes the unchanged skills from the cache."""
+    if not is_local:
+        return render_project(project, Audience.PUBLIC, host=host, target="site")
     require_skills(project)
     part = _with_skills_found(project, cache, host)
     inputs = skill_cache_key(part, host, choose_layers(part, Audience.YOU, None))
@@ -260,16 +255,12 @@ def _with_installed_skills(preview: Preview, places: Places, cache: Cache) -> Pr
         return trusted.remembered(("plan", skill.file), skill, partial(plan_skill, skill, trusted))
 
     def view_of(plan: SkillPlan) -> SkillView:
-        problems = tuple(found for found in survey.general if found.path == plan.skill.file)
+        file = plan.skill.file
+        problems = tuple(found for found in survey.general if found.path == file)
+        arrival = arrivals.cache_key(plan.skill), [each.get(file) for each in cuts]
         return trusted.remembered(
-            ("view", plan.skill.file),
-            (
-                plan,
-                arrivals.cache_key(plan.skill),
-                [each.get(plan.skill.file) for each in cuts],
-                preview.paths,
-                problems,
-            ),
+            ("view", file),
+            (plan, arrival, preview.paths, problems),
             lambda: installed_view(arrivals.checked(plan), places, preview.paths, problems),
         )
 
@@ -278,12 +269,10 @@ def _with_installed_skills(preview: Preview, places: Places, cache: Cache) -> Pr
     cuts = [{each.path: each.sent for each in listing.cut} for listing in arrivals.listings]
     views = list(map(view_of, survey.plans))
     sources = {view.source for view in views}
-    others = tuple(found for found in survey.general if found.path not in sources)
-    all_views = (*preview.views, *views)
     return replace(
         preview,
-        views=all_views,
-        index_only=others,
+        views=(*preview.views, *views),
+        index_only=tuple(found for found in survey.general if found.path not in sources),
         renames=survey.renames,
         has_installed=True,
         listings=arrivals.listings,

@@ -12,7 +12,6 @@ import time
 import uuid
 from collections.abc import Iterable
 from pathlib import Path
-from typing import NamedTuple
 from wsgiref.types import StartResponse, WSGIEnvironment
 
 from jinja2 import Template
@@ -34,14 +33,6 @@ _CHANGES = "skill-overlay-changes"
 _LONGEST_WAIT_SECONDS = 60
 
 
-class DeferredPage(NamedTuple):
-    """A page that MkDocs' build has prepared, and not rendered."""
-
-    page: Page
-    template: Template
-    context: TemplateContext
-
-
 class PageServer:
     """Serves the deferred pages and their search entries, and tells open pages of each change."""
 
@@ -49,8 +40,8 @@ class PageServer:
     _config: MkDocsConfig
 
     def __init__(self, lock: threading.Condition) -> None:
-        self.deferred: dict[str, DeferredPage] = {}
-        """The pages of the latest build, by their path in the built site."""
+        self.deferred: dict[str, tuple[Page, Template, TemplateContext]] = {}
+        """The pages that MkDocs' build has prepared and not rendered, by their path in the site."""
         self._lock = lock
         self._version = ""
         self._known_entries: dict[str, tuple[object, list[dict[str, object]]]] = {}
@@ -112,7 +103,7 @@ class PageServer:
         """Return the built search index, with the deferred pages in the place of the stand-ins."""
         with self._lock:
             site, config = self._site, self._config
-            pages = [each.page for each in self.deferred.values()]
+            pages = [page for page, _, _ in self.deferred.values()]
             try:
                 index = json.loads(Path(config.site_dir, SEARCH_INDEX).read_bytes())
             except FileNotFoundError:

@@ -23,16 +23,11 @@ FILES_ID = "so-files"
 FILES_ANCHOR = f"#{FILES_ID}"
 IMAGES = (".png", ".jpg", ".jpeg", ".gif", ".webp", ".avif")
 PATH_LIKE_WORD = re.compile(r"(?<![\w./~${}@+-])[\w./~${}@+-]*\w")
+INDEX_NAMES = ("index", "README")
+"""MkDocs takes a page with such a name for the page of the folder around it."""
 
 _DOWNLOADS = (*IMAGES, ".zip", ".gz", ".ttf", ".otf", ".woff2", ".docx", ".xlsx", ".pptx", ".pdf")
-_INDEX_NAMES = ("index", "README")
-"""MkDocs takes a page with such a name for the page of the folder around it."""
 _SKILL_FOLDER_VARIABLE = re.compile(r"[${]+\w*(skill_?(dir|root|path)|base_?dir)\w*\}*", re.I)
-
-
-def page_uri(folder: str) -> str:
-    """Return the URI of the page for the skill that has this folder in the site."""
-    return f"{folder}/index.md" if posixpath.basename(folder) in _INDEX_NAMES else f"{folder}.md"
 
 
 def file_uri(folder: str, path: str, content: bytes) -> str:
@@ -43,7 +38,7 @@ def file_uri(folder: str, path: str, content: bytes) -> str:
     if text_or_none(content) is None:
         suffix = "" if path.lower().endswith(_DOWNLOADS) else ".bin"
     else:
-        suffix = "_.md" if posixpath.basename(path) in _INDEX_NAMES else ".md"
+        suffix = "_.md" if posixpath.basename(path) in INDEX_NAMES else ".md"
     return f"{folder}/files/{path}{suffix}"
 
 

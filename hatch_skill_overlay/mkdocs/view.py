@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
-from posixpath import normpath
+from posixpath import basename, normpath
 
 from hatch_skill_overlay.diagnostics import Diagnostic, has_errors, short_path, without_notes
 from hatch_skill_overlay.disk import reader
@@ -19,8 +19,8 @@ from hatch_skill_overlay.document.frontmatter import Frontmatter, parse_frontmat
 from hatch_skill_overlay.document.hosts import POLICY_FILE, HostChange
 from hatch_skill_overlay.document.markdown import relative_links
 from hatch_skill_overlay.document.names import FOR_ALL, SKILL_FILE, is_overlay_name, is_skill_file
-from hatch_skill_overlay.document.text import searchable, split_lines, to_lf
-from hatch_skill_overlay.edits.diff import line_origins
+from hatch_skill_overlay.document.text import searchable
+from hatch_skill_overlay.edits.diff import diff, kept, lines_of
 from hatch_skill_overlay.edits.replay import Edit, EditResult
 from hatch_skill_overlay.installed.decisions import Decision, decisions_in
 from hatch_skill_overlay.installed.links import target_of
@@ -28,15 +28,8 @@ from hatch_skill_overlay.installed.listing import Offered
 from hatch_skill_overlay.installed.overlays import safest_place
 from hatch_skill_overlay.installed.places import Places
 from hatch_skill_overlay.installed.skill_plan import SkillPlan
+from hatch_skill_overlay.mkdocs import urls
 from hatch_skill_overlay.mkdocs.standing import Standing, standing_of_installed, standing_of_source
-from hatch_skill_overlay.mkdocs.urls import (
-    FILES_ANCHOR,
-    PATH_LIKE_WORD,
-    file_uri,
-    looks_like_path,
-    page_uri,
-    paths_meant_by,
-)
 from hatch_skill_overlay.overlay.layers import BOTH, Layer, LayeredText
 from hatch_skill_overlay.overlay.parse import NO_HEADER, Overlay
 from hatch_skill_overlay.overlay.pointer import without_stamp_and_pointer
@@ -186,11 +179,13 @@ class SkillView:
     @cached_property
     def uri(self) -> str:
         """The path of the skill's main page among the site's sources."""
-        return page_uri(self.site_folder)
+        is_index_name = basename(self.site_folder) in urls.INDEX_NAMES
+        return f"{self.site_folder}/index.md" if is_index_name else f"{self.site_folder}.md"
 
     @cached_property
     def file_uris(self) -> dict[str, str]:
-        return {path: file_uri(self.site_folder, path, data) for path, data in self.files.items()}
+        folder = self.site_folder
+        return {path: urls.file_uri(folder, path, data) for path, data in self.files.items()}
 
     @cached_property
     def link_path(self) -> str:
@@ -200,7 +195,8 @@ class SkillView:
     @cached_property
     def link_targets(self) -> dict[str, str]:
         """The URI of each of the skill's other files and folders, by the path that links use."""
-        uris = dict.fromkeys(with_folders(self.files), self.uri + FILES_ANCHOR) | self.file_uris
+        file_list = self.uri + urls.FILES_ANCHOR
+        uris = dict.fromkeys(with_folders(self.files), file_list) | self.file_uris
         return {normpath(f"{self.prefix}{self.folder}/{path}"): uris[path] for path in uris}
 
 
@@ -307,10 +303,10 @@ def _named_files(plan: SkillPlan, text: str) -> Iterator[tuple[str, bytes]]:
         allowed.add(target if reader.is_dir(target) else target.parent)
 
     names = [link.target for link in relative_links(text, SKILL_FILE)]
-    words = dict.fromkeys(PATH_LIKE_WORD.findall(text))
+    words = dict.fromkeys(urls.PATH_LIKE_WORD.findall(text))
     names += (name for folder in folders for name in reader.names_in(folder) if name in words)
-    for word in filter(looks_like_path, words):
-        names += (name for folder in folders for name in paths_meant_by(word, folder.name))
+    for word in filter(urls.looks_like_path, words):
+        names += (name for folder in folders for name in urls.paths_meant_by(word, folder.name))
     for name in dict.fromkeys(names):
         if "/." in f"/{name}" or not stays_inside(name):
             continue
@@ -325,24 +321,20 @@ def _named_files(plan: SkillPlan, text: str) -> Iterator[tuple[str, bytes]]:
 
 def _edit_hunks(file: str, upstream: str, results: Iterable[EditResult]) -> list[EditHunk]:
     """Return where each edit of the file stands in the end, and which text it took away."""
-    lines, hunks = split_lines(to_lf(upstream)), list[EditHunk]()
+    lines, hunks = lines_of(upstream), list[EditHunk]()
     for result in results:
         if result.edit.file != file or result.text is None:
             continue
-        new_lines = split_lines(to_lf(result.text))
-        origins = enumerate(line_origins(lines, new_lines), 1)
-        new_numbers = {old + 1: new for new, old in origins if old is not None}
+        new_lines = lines_of(result.text)
+        new_numbers = {old + 1: new + 1 for old, new in kept(lines, new_lines)}
         hunks = [_renumbered(hunk, new_numbers) for hunk in hunks]
-        # Each gap between two unchanged lines is a hunk.
-        old_above = new_above = 0
-        for old, new in [*new_numbers.items(), (len(lines) + 1, len(new_lines) + 1)]:
-            added = [line for line in range(new_above + 1, new) if new_lines[line - 1].strip()]
-            removed = "".join(lines[old_above : old - 1])
+        for start, stop, new_start, new_stop in diff(lines, new_lines):
+            added = [index + 1 for index in range(new_start, new_stop) if new_lines[index].strip()]
+            removed = "\n".join(lines[start:stop]).strip("\n")
+            written = "\n".join(new_lines[new_start:new_stop]).strip("\n")
             if added or removed.strip():
-                last = max(added, default=new_above)
-                written = "".join(new_lines[new_above : new - 1])
+                last = max(added, default=new_start)
                 hunks.append(EditHunk(result.edit, frozenset(added), removed, written, last))
-            old_above, new_above = old, new
         lines = new_lines
     return sorted(hunks, key=lambda hunk: hunk.last)
 

@@ -11,15 +11,12 @@ import time
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from mkdocs.livereload import LiveReloadServer
 
-from hatch_skill_overlay.disk.cache import Reads, are_unchanged, state_of
+from hatch_skill_overlay.disk.cache import Reads, State, are_unchanged, state_of
 from hatch_skill_overlay.disk.reader import entries_in
-
-if TYPE_CHECKING:
-    from hatch_skill_overlay.disk.cache import State
 
 _T = TypeVar("_T")
 _POLL_SECONDS, _QUIET_MILLISECONDS, _LONGEST_SAVE_MILLISECONDS = 0.1, 25, 1000
@@ -104,9 +101,8 @@ class Cache:
     def put(self, key: Hashable, inputs: object, value: object, *reads: Reads | None) -> None:
         """Store the value, unless one of its `reads` may miss a change."""
         if all(each and each.cacheable_states() is not None for each in reads):
-            self._used[key] = _CacheEntry(
-                value, inputs, tuple(each.states for each in reads if each)
-            )
+            states = tuple(each.states for each in reads if each)
+            self._used[key] = _CacheEntry(value, inputs, states)
 
     def get_or_make(self, key: Hashable, inputs: object, make: Callable[[], _T]) -> _T:
         value: _T | None = self.get(key, inputs)
