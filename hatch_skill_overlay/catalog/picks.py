@@ -56,6 +56,8 @@ from hatch_skill_overlay.overlay.layers import Layer
 from hatch_skill_overlay.overlay.parse import is_anchor_line, parse_overlay
 
 _PROJECT_FILE = ".promptscript/project.prs"
+_JOINED_MARK = PREFIX + " joined {} -->"
+"""The comment, with an entry's id, that keeps the entry's text from being added a second time."""
 
 
 @dataclass(frozen=True)
@@ -155,14 +157,14 @@ def install_picks(picks: Sequence[Choice], found: Suggestions) -> list[PickResul
 
 
 def _is_entry_in_workspace(entry: CatalogEntry, found: Suggestions) -> bool:
-    if entry.form is EntryForm.WITHOUT_MANIFEST:
-        return _is_in_lock(entry, found)
     if entry.form is EntryForm.PRS:
         return prs.has_import(_text_or_empty(found.workspace / _PROJECT_FILE), entry.id)
     if not os.path.isdir(found.destination.path):
         return False
+    if entry.form is EntryForm.WITHOUT_MANIFEST:
+        return _is_in_lock(entry, found)
     skill = _read_skill(entry, found)
-    if not os.path.isdir(found.destination.path / skill.wanted.release.name):
+    if not os.path.isdir(skill.wanted.folder):
         return False
     install = try_install(skill.wanted.release, found.destination, found.index)
     if install.action is not Action.UNCHANGED:
@@ -177,7 +179,7 @@ def _is_in_lock(entry: CatalogEntry, found: Suggestions) -> bool:
     origin = (lock_source_text(address, found.lock, found.places), address.path)
     return any(
         (locked.source, locked.path) == origin
-        and (entry.address or entry.id == (locked.skill or locked.name))
+        and (entry.address or entry.id == locked.name_in_source)
         and os.path.isdir(found.destination.path / locked.name)
         for locked in found.lock.entries
     )
@@ -191,8 +193,8 @@ def _outside_catalog_warnings(found: Suggestions) -> Iterator[Diagnostic]:
     lock = lock_file(home, found.workspace)
     if is_on_this_computer and not is_inside and paths_git_would_share([lock]):
         message = (
-            "this catalog is outside the workspace, so your teammates cannot install or update its"
-            " skills from the lock file"
+            "this catalog is outside the workspace, so your teammates will get an error when they"
+            " install or update the skills that you pick from it"
         )
         hint = "To share the skills, move the catalog into the workspace, or name its git URL."
         yield warning("lock.outside", message, found.catalog.manifest, hint=hint)
@@ -324,8 +326,6 @@ def _require_installable(skill: _PickedSkill, found: Suggestions) -> None:
 
 def _overlay_path(skill: InstalledSkill, places: Places) -> Path:
     """Return the path of the skill's overlay, or where to create one if it has none."""
-    # A skill that is yet to be installed has no names but its own.
-    skill = replace(skill, overlay_names=skill.overlay_names or (skill.name,))
     return existing_overlay(skill, places, skill.scope) or safest_place(skill, places, skill.scope)
 
 
@@ -345,12 +345,7 @@ def _join_overlay(entry_id: str, body: str, skill: InstalledSkill, places: Place
 def _is_joined(overlay: str, entry_id: str, body: str) -> bool:
     """Return whether the overlay has the entry's text, or the comment that says it was added."""
     text = f"\n{to_lf(overlay)}\n"
-    return _joined_mark(entry_id) in text or f"\n{body}" in text
-
-
-def _joined_mark(entry_id: str) -> str:
-    """Return the comment that keeps the entry's text from being added a second time."""
-    return f"{PREFIX} joined {entry_id} -->"
+    return _JOINED_MARK.format(entry_id) in text or f"\n{body}" in text
 
 
 def _text_to_append(overlay: str, entry_id: str, body: str) -> str:
@@ -363,7 +358,7 @@ def _text_to_append(overlay: str, entry_id: str, body: str) -> str:
         # The body would become part of the last section, and go wherever that one is anchored.
         body = f"## From {entry_id}\n\n{body}"
     # Above the body, the mark would be a section of its own, and override a personal section.
-    return f"{closed.removeprefix(overlay)}{body}\n{_joined_mark(entry_id)}\n"
+    return f"{closed.removeprefix(overlay)}{body}\n{_JOINED_MARK.format(entry_id)}\n"
 
 
 def _starts_a_section(body: str) -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from hatch_skill_overlay.document.text import line_end
 
@@ -22,8 +22,7 @@ _SKILLS_BLOCK = re.compile(r"(?<![\w/])@skills\s*\{")
 _META_BLOCK = re.compile(r"(?<![\w/])@meta\s*\{")
 
 
-@dataclass(frozen=True)
-class Import:
+class Import(NamedTuple):
     """A `@use` or `@inherit` statement. The path has no version and no `.prs`."""
 
     keyword: str

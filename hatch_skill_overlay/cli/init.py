@@ -58,7 +58,8 @@ def init(catalog: str | None, yes: bool, undo: bool) -> None:
     change and asks before it writes. Without a terminal, it writes only if you give --yes.
     """
     options.forbid("--undo", "--catalog")
-    places, dialogue = installed.current_places(None, to_write=yes), _Dialogue(yes)
+    places = installed.current_places(None, to_write=yes)
+    dialogue = _Dialogue(yes, places)
     dialogue.report(places.diagnostics)
     had_hook = has_use_hook(places.home)
     if undo:
@@ -84,6 +85,7 @@ class _Dialogue:
     """The questions of one run, and their results."""
 
     yes: bool
+    places: Places
     has_written: bool = False
     could_not_ask: bool = False
     diagnostics: list[Diagnostic] = field(default_factory=list)
@@ -99,7 +101,7 @@ class _Dialogue:
         has_work = offer.changes or offer.summary
         if has_work:
             _print_offer(offer, is_brief=self.yes and not output.is_verbose())
-        self.report(offer.diagnostics)
+        self.report(self.places.without_ignored(offer.diagnostics))
         if has_work and (self.yes or self._confirm(offer.title)):
             try:
                 carry_out()
@@ -231,9 +233,8 @@ def _undo(places: Places, dialogue: _Dialogue) -> None:
     removed = [change.path for change in undo.changes if change.new is None]
     if not removed:
         # An undo that was killed may have left nothing but empty folders.
-        removed = sorted(
-            each for each in undo.new_folders if each.is_dir() and not any(each.iterdir())
-        )
+        folders = filter(Path.is_dir, undo.new_folders)
+        removed = sorted(folder for folder in folders if not any(folder.iterdir()))
     rows = [("remove", path, "") for path in removed]
     offer = SetupOffer("Take out what 'init' added", edited, undo.diagnostics, rows)
     dialogue.offer(offer, partial(journal.commit_undo, undo, places.home))

@@ -104,10 +104,8 @@ def without_hooks(text: str, before: str, after: str, path: Path) -> str:
         if (route[1], hook) in added:
             text = _without_hook(text, route)
     for route in [("hooks", event) for event, _ in added] + [("hooks",)]:
-        if (
-            value_at(_parse_jsonc(text), *route) in ([], {})
-            and value_at(_parse_jsonc(before), *route) is None
-        ):
+        is_empty = value_at(_parse_jsonc(text), *route) in ([], {})
+        if is_empty and value_at(_parse_jsonc(before), *route) is None:
             text = _without_member(text, route)
     return text
 

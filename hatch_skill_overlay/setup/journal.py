@@ -219,23 +219,18 @@ def _contents_without_step(step: JournalStep, planned: _Contents) -> _Contents:
         now = known[path] if path in known else bytes_or_none(path)
         if now in (None, change.old):
             continue
-        if link_target(path):
-            raise _changed_since_init_error(path)
-        can_restore = now == change.new and (path == change.path or change.old is not None)
+        is_as_written = now == change.new and not link_target(path)
+        can_restore = is_as_written and (path == change.path or change.old is not None)
         contents[path] = change.old if can_restore else _without_change(change, now, path)
     return contents
 
 
 def _without_change(change: SetupChange, now: bytes | None, path: Path) -> bytes | None:
     """Return an edited file without what `init` added. Raise if that cannot be told apart."""
-    if remove := _REMOVERS.get(change.kind):
+    if (remove := _REMOVERS.get(change.kind)) and not link_target(path):
         before, after = as_lf_text(change.old), as_lf_text(change.new)
         data = rewrite_content(now, path, lambda text: remove(text, before, after, path))
         if data != now or b"skill-overlay" not in (now or b""):
             return data
-    raise _changed_since_init_error(path)
-
-
-def _changed_since_init_error(path: Path) -> SkillOverlayError:
     message = "what 'init' added here has been changed since, so it is kept"
-    return by_hand_error(message, path, "Remove it by hand.")
+    raise by_hand_error(message, path, "Remove it by hand.")

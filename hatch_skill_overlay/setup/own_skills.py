@@ -36,9 +36,8 @@ def offer_own_skills(home: Home) -> SetupOffer:
 
 def install_own_skills(home: Home) -> list[Diagnostic]:
     places = _without_workspace(home)
-    return _diagnostics_for_init(
-        [commit_install(each, places) for each in _plan_own_skill_installs(places)]
-    )
+    installs = [commit_install(each, places) for each in _plan_own_skill_installs(places)]
+    return _diagnostics_for_init(installs)
 
 
 def _without_workspace(home: Home) -> Places:

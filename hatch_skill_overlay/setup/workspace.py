@@ -94,16 +94,10 @@ def workspace_offers(places: Places) -> Iterator[SetupOffer]:
 
 
 def without_ignores(text: str, before: str, after: str, path: Path) -> str:
-    """Remove the `.gitignore` lines that `after` added to `before`."""
+    """Remove the `.gitignore` lines that `after` added to `before`, unless they were changed."""
     block = after.removeprefix(before).removeprefix("" if before.endswith("\n") else "\n")
-    if f"\n{block}" in f"\n{text}":
-        start, _, end = text.rpartition(block)
-        return start + end
-    lines = text.split("\n")
-    for line in filter(None, block.split("\n")):
-        if line in lines:
-            lines.remove(line)
-    return "\n".join(lines)
+    start, _, end = text.rpartition(block)
+    return start + end if f"\n{block}" in f"\n{text}" else text
 
 
 def without_build_hook(text: str, before: str, after: str, path: Path) -> str:
@@ -132,9 +126,8 @@ def without_plugin(text: str, before: str, after: str, path: Path) -> str:
     start = next((index for index, old in enumerate(before) if old != after[index]), len(before))
     added = after[start : start + len(after) - len(before)]
     attempts = [text.replace(added, "", 1)] if before else []
-    as_line = rf"(?m)^ *(- +{_PLUGIN}|{_PLUGIN}: \{{\}}) *\n"
-    in_brackets = rf", {_PLUGIN}(: \{{\}})?(?=[\s,\]}}])"
-    attempts += [re.sub(pattern, "", text, count=1) for pattern in (as_line, in_brackets)]
+    # If we added the whole list and the user has added to it since, only our own line goes.
+    attempts.append(text.replace(f"  - {_PLUGIN}\n", "", 1))
     others = [name for name in _mkdocs_plugin_names(text, path) if name != _PLUGIN]
     return next((attempt for attempt in attempts if _has_plugins(attempt, others, path)), text)
 

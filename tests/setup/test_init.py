@@ -458,3 +458,16 @@ def test_only_a_repository_about_skills_is_offered_hatch_and_mkdocs(
     assert "helper" in cli("init", "--yes").stdout
     made = [(project / name).exists() for name in ("pyproject.toml", "mkdocs.yml")]
     assert made == [is_about_skills] * 2
+
+
+def test_the_ignore_setting_silences_a_warning_of_init(repo, cli):
+    repo.write(".gitignore", ".skill-overlay/\n")
+    repo.write("skill-overlay.toml", 'ignore = ["init.ignored"]')
+    assert "init.ignored" not in cli("init", "--yes").stderr
+
+
+def test_undo_names_ignore_rules_that_were_changed_and_leaves_them(repo, cli):
+    cli("init", "--yes")
+    repo.write(".gitignore", text := repo.read(".gitignore").replace("/site/", "/site/\nmine/"))
+    assert "init.by-hand" in cli("init", "--undo", "--yes").stderr
+    assert repo.read(".gitignore") == text
