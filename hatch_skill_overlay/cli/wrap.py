@@ -19,10 +19,10 @@ from hatch_skill_overlay.disk.paths import absolute_path
 from hatch_skill_overlay.document.frontmatter import split_tools
 from hatch_skill_overlay.document.secrets import redact
 from hatch_skill_overlay.document.text import printable
-from hatch_skill_overlay.pins.propose import Proposal, Readiness, WrapRequest, propose
+from hatch_skill_overlay.pins.propose import Proposal, WrapRequest, propose
 from hatch_skill_overlay.pins.wrapper import Runner
 
-_COLOURS = {Readiness.READY: "green", Readiness.NEEDS_INPUT: "yellow", Readiness.REJECT: "red"}
+_COLOURS = {"ready": "green", "needs_input": "yellow", "reject": "red"}
 
 
 @options.json_command
@@ -94,7 +94,7 @@ def wrap(
         output.print_json(_json_fields(proposal, objective), diagnostics)
     else:
         _print_proposal(proposal, objective, dry_run)
-    if proposal.decision is not Readiness.READY:
+    if proposal.blockers:
         sys.exit(1)
 
 
@@ -107,15 +107,14 @@ def _rationale_rows(proposal: Proposal) -> Iterator[tuple[str, str, str, str]]:
     """Yield each granted scope, with the place, reason and excerpt of its evidence."""
     for need in proposal.rationale:
         name = need.scope if need.tool in (None, need.scope) else f"{need.scope} by {need.tool}"
-        evidence = need.evidence
-        place = f"{evidence.file}:{evidence.line}" if evidence.line else evidence.file
-        yield name, place, evidence.reason, evidence.excerpt
+        place = f"{need.file}:{need.line}" if need.line else need.file
+        yield name, place, need.reason, need.excerpt
 
 
 def _json_fields(proposal: Proposal, objective: str) -> dict[str, object]:
     borrowed, wrapper = proposal.borrowed, proposal.wrapper
     runner = wrapper.runner if wrapper else Runner()
-    is_open = proposal.decision is Readiness.NEEDS_INPUT
+    is_open = proposal.decision == "needs_input"
     return {
         "decision": proposal.decision,
         "wraps": {
@@ -139,7 +138,7 @@ def _json_fields(proposal: Proposal, objective: str) -> dict[str, object]:
         "blockers": [found.message for found in proposal.blockers],
         "needs_input": [found.hint for found in proposal.blockers] if is_open else [],
         "success_checkpoint": {
-            "milestone": "overlay_ready" if proposal.decision is Readiness.READY else "blocked",
+            "milestone": "blocked" if proposal.blockers else "overlay_ready",
             "description": redact(objective)
             or "The skill runs under its grant, and 'skill-overlay check --strict' passes.",
         },

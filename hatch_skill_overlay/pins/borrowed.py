@@ -189,9 +189,8 @@ def find_wrapped_skill(
         if found := find_by_path(absolute_path(wrapper.target.replace("\\", "/"), start), places):
             return replace(found, ref=parse_ref(wrapper.skill) or found.ref)
     hint = "Correct 'wraps', install the skill, or give --registry."
-    raise SkillOverlayError(
-        no_such_skill(f"'wraps: {wrapper.target}'", hint, wrapper.path, wrapper.line)
-    )
+    missing = no_such_skill(f"'wraps: {wrapper.target}'", hint, wrapper.path, wrapper.line)
+    raise SkillOverlayError(missing)
 
 
 def _bundled_names(file: Path) -> list[str]:

@@ -26,7 +26,6 @@ from hatch_skill_overlay.pins.scopes import (
     SHELL,
     WEB_FETCH,
     WEB_READ,
-    CitedLine,
     Need,
     grants_tool,
     meets,
@@ -58,7 +57,7 @@ class Limits:
 def needs_added_by_user(reasons: Mapping[str, str]) -> list[Need]:
     """Return a need for each scope of `--grant`, given the user's reason for each."""
     return [
-        Need(scope, _TOOL_BY_SCOPE.get(scope), CitedLine(WRAPPER_FILE, 0, "you granted it", why))
+        Need(scope, 0, "you granted it", _TOOL_BY_SCOPE.get(scope), file=WRAPPER_FILE, excerpt=why)
         for scope, why in reasons.items()
     ]
 
@@ -87,29 +86,22 @@ def narrowest_grant(
     return Runner(scopes=tuple(sorted(scopes)), tools=tuple(sorted(tools)))
 
 
-def without_scopes(runner: Runner, withheld: set[str], needs: Sequence[Need]) -> Runner:
+def without_scopes(runner: Runner, withheld: set[str]) -> Runner:
     """Return the grant without the withheld scopes, and without the tools that only those use."""
-    scopes = []
-    for scope in runner.scopes:
-        if any(meets([scope], each) for each in withheld):
-            # Of `repo:write` without `fs.write`, `git.write` is left.
-            scopes += [
-                n.scope for n in needs if meets([scope], n.scope) and n.scope not in withheld
-            ]
-        else:
-            scopes.append(scope)
+    scopes = [scope for scope in runner.scopes if not any(meets([scope], w) for w in withheld)]
     tools = []
     for tool in runner.tools:
         used = {scope for scope, _ in scopes_of_tool(tool)}
         if not used or used - withheld:
             tools.append(tool)
-    return replace(runner, scopes=tuple(dict.fromkeys(scopes)), tools=tuple(tools))
+    return replace(runner, scopes=tuple(scopes), tools=tuple(tools))
 
 
-def with_needs_met(runner: Runner, needs: Sequence[Need]) -> Runner:
-    """Return the grant with the needed scopes added, and the needed tools if it lists tools."""
-    scopes = (*runner.scopes, *(n.scope for n in needs if not meets(runner.scopes, n.scope)))
-    missing = {n.tool for n in needs if n.tool and not grants_tool(runner.tools, n.tool)}
+def with_scopes(runner: Runner, added: Collection[str]) -> Runner:
+    """Return the grant with the scopes of `--grant` added, and their tools if it lists tools."""
+    scopes = (*runner.scopes, *(scope for scope in added if not meets(runner.scopes, scope)))
+    needed = filter(None, map(_TOOL_BY_SCOPE.get, added))
+    missing = {tool for tool in needed if not grants_tool(runner.tools, tool)}
     missing -= {SHELL} - set(scopes)
     tools = (*runner.tools, *sorted(missing)) if runner.tools or not runner.scopes else ()
     return replace(runner, scopes=scopes, tools=tools)
@@ -146,9 +138,8 @@ def check_runner(runner: Runner, path: Path | None, hint: str = "") -> Iterator[
         hint = hint or f"Under 'scopes:', list only what the skill needs, such as {FS_READ}."
         yield error("runx.overlay.scope.empty", message, path, runner.line, hint)
     elif not runner.tools or "*" in runner.tools:
-        message = (
-            f"this file does not list the allowed tools for the scopes {', '.join(runner.scopes)}"
-        )
+        scopes = ", ".join(runner.scopes)
+        message = f"this file does not list the allowed tools for the scopes {scopes}"
         hint = hint or "List the tools under 'runx: allowed_tools:' of the runner."
         yield warning("runx.overlay.tools.unbounded", message, path, runner.line, hint)
 
@@ -196,9 +187,8 @@ def describe_enforcement(
     tools = ", ".join(disallowed)
     blocks = f"Claude Code blocks these tools for the turn in which the skill runs: {tools}."
     enforced = (blocks,) if tools and "claude" in hosts else ()
-    return Limits(
-        tuple(disallowed), enforced, tuple(_describe_unenforced_limits(wrapper, programs, hosts))
-    )
+    not_enforced = tuple(_describe_unenforced_limits(wrapper, programs, hosts))
+    return Limits(tuple(disallowed), enforced, not_enforced)
 
 
 def _describe_unenforced_limits(

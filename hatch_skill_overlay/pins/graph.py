@@ -98,9 +98,8 @@ def bounded(step: GraphStep, overlays: Sequence[CheckedWrapper], project: Projec
             return replace(step, diagnostics=(found,))
     elif not (is_yaml(target) or _is_own_skill(target, project)):
         command = f"skill-overlay wrap {short_path(target, project.root)}"
-        return _with_raw_skill_warning(
-            step, f"The skill has no X.yaml yet. Write one with '{command}'."
-        )
+        hint = f"The skill has no X.yaml yet. Write one with '{command}'."
+        return _with_raw_skill_warning(step, hint)
     return step
 
 

@@ -23,7 +23,7 @@ from hatch_skill_overlay.pins.denials import find_denials, is_denied
 from hatch_skill_overlay.pins.grant import check_runner, ungranted_needs
 from hatch_skill_overlay.pins.hazards import invisible_characters, secret_findings, unwaived_errors
 from hatch_skill_overlay.pins.needs.find import find_needs
-from hatch_skill_overlay.pins.scopes import SHELL, Need, meets
+from hatch_skill_overlay.pins.scopes import Need
 from hatch_skill_overlay.pins.wrapper import Pin, Wrapper, pin_digest, read_wrapper
 
 _COMMITS_SEARCHED = 20
@@ -50,8 +50,6 @@ class Drift:
     """The diff since the pin, which is empty if neither the store nor git has the pinned text."""
     new_needs: Mapping[str, Need]
     """The scopes and tools that the skill has come to need, and that are not granted."""
-    undenied: tuple[str, ...]
-    """The skill's commands that a prohibition covers, and that only a new pin will deny."""
     is_personal_hand_edit: bool
     """Whether a personal skill was changed by hand. A new pin does not take such a change in."""
 
@@ -59,11 +57,8 @@ class Drift:
         """Return the warning that the skill no longer matches the wrapper's pin."""
         change = f"{' and '.join(self.causes)} changed {', '.join(self.files)}"
         message = f"{wrapper.name} no longer matches its pin: {change}"
-        needs = [f"{w} ({n.evidence.file}:{n.evidence.line})" for w, n in self.new_needs.items()]
-        if needs:
+        if needs := [f"{name} ({need.file}:{need.line})" for name, need in self.new_needs.items()]:
             message += f"; it needs {', '.join(needs)}, which the pin did not grant"
-        if commands := ", ".join(self.undenied):
-            message += f"; it runs {commands}, which you forbade and is not yet denied"
         hint = f"Review the change, then accept it with '{wrapper.command('wrap')} --repin'."
         if self.is_personal_hand_edit:
             hint = "Review the manual change, then keep it with 'edit --capture --why', or undo it."
@@ -112,27 +107,16 @@ def check_wrapper_files(
 def examine(wrapper: Wrapper, places: Places, registry: Path | None = None) -> CheckedWrapper:
     """Check the grant of an `X.yaml`, its pin, and its skill for secrets and invisible text."""
     found = [each for runner in wrapper.runners for each in check_runner(runner, wrapper.path)]
-    place = (wrapper.path, wrapper.line)
     if wrapper.pin is None:
-        hint = f"Pin it with '{wrapper.command('wrap')}'."
-        found.append(
-            warning(
-                "wrap.unpinned",
-                "this file has no digest of the skill, so a change to the skill would go unnoticed",
-                *place,
-                hint,
-            )
+        message = (
+            "this file has no digest of the skill, so a change to the skill would go unnoticed"
         )
+        hint = f"Pin it with '{wrapper.command('wrap')}'."
+        found.append(warning("wrap.unpinned", message, wrapper.path, wrapper.line, hint))
     if "://" in wrapper.target:
         message = "the skill's pin was not checked, since 'check' does not download from a URL"
-        found.append(
-            warning(
-                "wrap.unverified",
-                message,
-                *place,
-                "Copy the skill into your repository, and wrap that copy.",
-            )
-        )
+        hint = "Copy the skill into your repository, and wrap that copy."
+        found.append(warning("wrap.unverified", message, wrapper.path, wrapper.line, hint))
         return CheckedWrapper(wrapper, diagnostics=tuple(found))
     try:
         borrowed = find_wrapped_skill(wrapper, places, registry)
@@ -163,22 +147,20 @@ def find_drift(wrapper: Wrapper, borrowed: BorrowedSkill) -> Drift | None:
     if not changes:
         return None
     found = find_needs(borrowed.texts)
-    forbidden = find_denials(wrapper.prohibitions, found)
     if SKILL_FILE in changes and changes[SKILL_FILE].pinned_text is None:
+        forbidden = find_denials(wrapper.prohibitions, found)
         needs = [need for need in found.needs if need.scope not in forbidden.scopes]
     else:
         # The user has seen what the skill needed at the pin, even if that moved to another line.
         texts = borrowed.texts | {name: each.pinned_text or "" for name, each in changes.items()}
-        seen = {(n.scope, n.tool, n.evidence.reason) for n in find_needs(texts).needs}
-        needs = [n for n in found.needs if (n.scope, n.tool, n.evidence.reason) not in seen]
+        seen = {(n.scope, n.tool, n.reason) for n in find_needs(texts).needs}
+        needs = [n for n in found.needs if (n.scope, n.tool, n.reason) not in seen]
     needs = [need for need in needs if not is_denied(need.command, wrapper.denied)]
-    commands = forbidden.commands if meets(wrapper.runner.scopes, SHELL) else ()
     return Drift(
         tuple(changes),
         tuple(dict.fromkeys(each.cause for each in changes.values())),
         "".join(each.diff for each in changes.values()),
         ungranted_needs(needs, *wrapper.runners),
-        tuple(sorted(each for each in commands if not is_denied(each, wrapper.denied))),
         bool(unseen),
     )
 

@@ -7,8 +7,8 @@ import shlex
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from enum import StrEnum
 from pathlib import Path
+from typing import Literal
 
 from hatch_skill_overlay.diagnostics import (
     Diagnostic,
@@ -39,7 +39,6 @@ from hatch_skill_overlay.pins.denials import (
     find_denials,
     is_denied,
     read_intent,
-    stem,
 )
 from hatch_skill_overlay.pins.lint import Drift, find_drift
 from hatch_skill_overlay.pins.needs.find import find_needs
@@ -55,13 +54,7 @@ from hatch_skill_overlay.pins.scopes import (
 from hatch_skill_overlay.pins.search import WRAPPERS_FOLDER, as_wrapper_file, wrapper_files
 from hatch_skill_overlay.pins.wrapper import Wrapper, require_wrapper, wrapper_text
 
-
-class Readiness(StrEnum):
-    """Whether a proposed `X.yaml` can be written, needs the user's input, or is rejected."""
-
-    READY = "ready"
-    NEEDS_INPUT = "needs_input"
-    REJECT = "reject"
+Decision = Literal["ready", "needs_input", "reject"]
 
 
 @dataclass(frozen=True)
@@ -89,7 +82,7 @@ class WrapRequest:
 class Proposal:
     """The `X.yaml` that `wrap` would write, with the evidence and any reasons against it."""
 
-    decision: Readiness
+    decision: Decision
     blockers: Sequence[Diagnostic]
     warnings: Sequence[Diagnostic] = ()
     borrowed: BorrowedSkill | None = None
@@ -110,20 +103,20 @@ def propose(request: WrapRequest, places: Places) -> Proposal:
     try:
         return _propose(request, *_find_skill_and_wrapper(request, places))
     except SkillOverlayError as problem:
-        return Proposal(Readiness.NEEDS_INPUT, problem.diagnostics)
+        return Proposal("needs_input", problem.diagnostics)
 
 
 def _propose(request: WrapRequest, borrowed: BorrowedSkill, old: Wrapper) -> Proposal:
     """Work out the skill's new pin and grant from its old `X.yaml`, with blockers and warnings."""
     found, drift = find_needs(borrowed.texts), find_drift(old, borrowed)
     findings = [*hazards.secret_findings(borrowed), *hazards.unbounded_findings(borrowed, found)]
-    mistakes = list(_unknown_names(request, list(dict(findings)), borrowed))
+    finding_ids = list(dict(findings))
+    mistakes = list(_unknown_names(request, finding_ids, borrowed))
     request = _without_secrets(request, borrowed)
     granted = {s: why for s, why in old.granted.items() if meets(old.runner.scopes, s)}
     granted |= {s: why for s, why in request.granted.items() if s in SCOPES}
-    accepted = {
-        f: why for f, why in {**old.accepted, **request.accepted}.items() if f in dict(findings)
-    }
+    waivers = {**old.accepted, **request.accepted}
+    accepted = {finding: why for finding, why in waivers.items() if finding in finding_ids}
     found = replace(found, needs=(*found.needs, *grant.needs_added_by_user(granted)))
     wrapper = replace(old, pin=borrowed.pin, granted=granted, accepted=accepted)
     wrapper = _with_new_grant(wrapper, found, request)
@@ -137,11 +130,10 @@ def _propose(request: WrapRequest, borrowed: BorrowedSkill, old: Wrapper) -> Pro
     in_scope = [need for need in found.needs if meets(runner.scopes, need.scope)]
     hint = f"Name its scopes and tools: {_flags_to_grant(in_scope or found.needs)}"
     for fault in grant.check_runner(replace(runner, line=None), borrowed.file, hint):
-        (blockers if fault.is_error or grant.can_harm_with_any_tool(runner) else warnings).append(
-            fault
-        )
+        is_blocking = fault.is_error or grant.can_harm_with_any_tool(runner)
+        (blockers if is_blocking else warnings).append(fault)
     warnings += _request_warnings(request, old, wrapper, found.needs)
-    warnings += _intent_warnings(request, wrapper, found, writes)
+    warnings += _intent_warnings(request, found, writes)
     if runner.scopes and not stale:
         warnings += _widened_warning(request, old, wrapper)
         warnings += _ungranted_warnings(found.needs, writes, wrapper, borrowed)
@@ -151,9 +143,9 @@ def _propose(request: WrapRequest, borrowed: BorrowedSkill, old: Wrapper) -> Pro
         old_text = read_text(old.path) if reader.exists(old.path) else ""
         text = wrapper_text(wrapper, old_text)
         new_text = None if text == old_text else text
-    decision = Readiness.NEEDS_INPUT if blockers else Readiness.READY
+    decision: Decision = "needs_input" if blockers else "ready"
     return Proposal(
-        Readiness.REJECT if rejections else decision,
+        "reject" if rejections else decision,
         blockers,
         warnings,
         borrowed,
@@ -199,20 +191,16 @@ def _with_new_grant(wrapper: Wrapper, found: NeedsFound, request: WrapRequest) -
     old, texts = wrapper.runner, list(request.intents.values())
     earlier, denied = ((), []) if request.reset else (wrapper.prohibitions, list(wrapper.denied))
     forbidden = find_denials([*earlier, *texts], found)
-    # A scope that the user asked for by name outranks earlier words, but not the new words.
-    withheld = {s for s in forbidden.scopes if not meets([*request.scopes, *wrapper.granted], s)}
-    withheld_now = find_denials(texts, found).scopes
-    has_star_to_narrow = "--intent" in request.intents and "*" in old.scopes
-    if not old.scopes or request.scopes or request.tools or request.reset or has_star_to_narrow:
-        withheld |= withheld_now
+    withheld = find_denials(texts, found).scopes
+    if not old.scopes or "*" in old.scopes or request.scopes or request.tools or request.reset:
+        # A scope that the user asked for by name outranks earlier words, but not the new words.
+        by_name = [*request.scopes, *wrapper.granted]
+        withheld |= {scope for scope in forbidden.scopes if not meets(by_name, scope)}
         new = grant.narrowest_grant(found.needs, request.scopes, request.tools, withheld)
     else:
-        # A new pin or intent is no reason to give what was withheld, or to take what was added by
-        # hand. Earlier words have had their say on the scopes, but may add up with the new words.
-        withheld -= find_denials(earlier, found).scopes
-        new = grant.without_scopes(old, withheld | withheld_now, found.needs)
-    added = {scope: why for scope, why in wrapper.granted.items() if scope in request.granted}
-    new = grant.with_needs_met(new, grant.needs_added_by_user(added))
+        # A new pin or intent is no reason to give what was withheld, or to take what was added.
+        new = grant.without_scopes(old, withheld)
+    new = grant.with_scopes(new, [scope for scope in wrapper.granted if scope in request.granted])
     new = replace(old, type=request.runner_type or old.type, scopes=new.scopes, tools=new.tools)
     denied += sorted(forbidden.commands) if meets(new.scopes, SHELL) else []
     prohibitions = [*earlier, *(text for text in texts if read_intent(text).bans)]
@@ -259,33 +247,25 @@ def _request_warnings(
 
 
 def _intent_warnings(
-    request: WrapRequest, wrapper: Wrapper, found: NeedsFound, writes: Sequence[Need]
+    request: WrapRequest, found: NeedsFound, writes: Sequence[Need]
 ) -> Iterator[Diagnostic]:
     """Warn of each part of `--intent` or `--objective` that has no effect."""
     scopes = [need.scope for need in found.needs] or [FS_READ]
     example = f"never run `{writes[-1].command}`" if writes else f"no {scopes[-1]}"
     hint = f"To forbid a command or a scope, name it, as in: --intent {shlex.quote(example)}"
     for flag, text in request.intents.items():
-        denials, intent = find_denials([text], found), read_intent(text)
+        denials = find_denials([text], found)
         for phrase, reason in dict.fromkeys(denials.without_effect):
             message = f'"{phrase}" in {flag} has no effect: {reason}'
             yield warning("wrap.intent", message, hint=hint)
-        if not (denials.without_effect or intent.bans):
+        if not (denials.without_effect or read_intent(text).bans):
             message = f"{flag} has no effect, since its words forbid nothing"
             yield warning("wrap.intent", message, hint=hint)
-        denied_before = (each for each in wrapper.denied if not is_denied(each, denials.commands))
-        wanted = [each for each in denied_before if stem(each.split()[-1]) in intent.asked_stems]
-        asked = intent.asked_scopes.intersection(scopes) - denials.scopes
-        wanted += [scope for scope in sorted(asked) if not meets(wrapper.runner.scopes, scope)]
-        if wanted:
-            message = f"{flag} can only forbid, so these stay forbidden: {', '.join(wanted)}"
-            yield warning("wrap.intent", message, hint="To clear the earlier limits, add --reset.")
 
 
 def _widened_warning(request: WrapRequest, old: Wrapper, new: Wrapper) -> Iterator[Diagnostic]:
     """Warn if the file allows more than before, apart from what `--grant` names."""
-    expected = grant.with_needs_met(old.runner, grant.needs_added_by_user(request.granted))
-    more = grant.newly_allowed(expected, new.runner)
+    more = grant.newly_allowed(grant.with_scopes(old.runner, request.granted), new.runner)
     more += [each for each in old.denied if not is_denied(each, new.denied)]
     if old.runner.scopes and more:
         message = f"the skill now gets permissions that it did not have before: {', '.join(more)}"
@@ -301,7 +281,7 @@ def _ungranted_warnings(
     hint = f"To grant all that it needs: {_flags_to_grant(needs)}"
     for name, need in grant.ungranted_needs(needs, wrapper.runner).items():
         undenied = [each for each in writes if each.scope == name]
-        evidence = (undenied[0] if undenied else need).evidence
+        evidence = undenied[0] if undenied else need
         message = f"the skill needs {name}, which is not granted: {evidence.reason}"
         if undenied:
             message += f"; nothing denies {some_of({each.command for each in undenied})}"
@@ -323,13 +303,17 @@ def _find_skill_and_wrapper(request: WrapRequest, places: Places) -> tuple[Borro
         # Otherwise a typing error would pin an installed skill of that name.
         hint = "Give --registry the folder that holds vendor/name/SKILL.md."
         raise SkillOverlayError(no_such_skill("this registry", hint, registry))
+    ref = parse_ref(request.ref or "")
+    if request.ref and not ref:
+        hint = "Write a ref as vendor/name@1.2.0."
+        raise SkillOverlayError(no_such_skill(repr(request.ref), hint))
     if file := path and as_wrapper_file(path):
         old = require_wrapper(file)
         borrowed = find_wrapped_skill(old, places, registry)
-        if request.ref:
-            _require_same_skill(borrowed, request, places)
+        if ref:
+            _require_same_skill(borrowed, ref, registry)
         return borrowed, old
-    borrowed, root = _find_skill(request, places), places.project.root
+    borrowed, root = _find_skill(path, ref, registry, places), places.project.root
     name = f"{borrowed.ref.vendor}/{borrowed.ref.name}"
     new = Wrapper(
         root / WRAPPERS_FOLDER / name / WRAPPER_FILE,
@@ -340,9 +324,8 @@ def _find_skill_and_wrapper(request: WrapRequest, places: Places) -> tuple[Borro
     )
     if link := link_between(root, new.path):
         message = "nothing was written here, since this folder is a symbolic link"
-        raise SkillOverlayError(
-            error("output.folder", message, link, hint="Replace it by a folder.")
-        )
+        hint = "Replace it by a folder."
+        raise SkillOverlayError(error("output.folder", message, link, hint=hint))
     # A path alone does not tell under which vendor the skill was wrapped before.
     for file in [new.path, *([] if request.ref else wrapper_files(places))]:
         with suppress(SkillOverlayError):
@@ -364,35 +347,27 @@ def _find_skill_and_wrapper(request: WrapRequest, places: Places) -> tuple[Borro
     raise SkillOverlayError(error("wrap.input", message, old.path, old.line, hint))
 
 
-def _find_skill(request: WrapRequest, places: Places) -> BorrowedSkill:
-    """Return the skill that the request names by path or by ref, or raise if there is none."""
-    if request.path:
-        if (found := find_by_path(request.path, places, request.registry)) is None:
+def _find_skill(
+    path: Path | None, ref: Ref | None, registry: Path | None, places: Places
+) -> BorrowedSkill:
+    """Return the skill that the path or the ref names, or raise if there is none."""
+    if path:
+        if (found := find_by_path(path, places, registry)) is None:
             hint = "Name a SKILL.md or its folder. A ref goes after --ref."
-            raise SkillOverlayError(no_such_skill("this path", hint, request.path))
-        if request.ref:
-            return replace(found, ref=_require_same_skill(found, request, places))
-        return found
-    if not request.ref:
+            raise SkillOverlayError(no_such_skill("this path", hint, path))
+        return replace(found, ref=_require_same_skill(found, ref, registry)) if ref else found
+    if not ref:
         hint = "Give the path of a SKILL.md, or --ref vendor/name@1.2.0."
         raise SkillOverlayError(error("wrap.input", "no skill was named", hint=hint))
-    if named := find_by_ref(_require_ref(request), request.registry, places):
+    if named := find_by_ref(ref, registry, places):
         return named
     hint = "Give the folder that holds vendor/name with --registry, or install the skill."
-    raise SkillOverlayError(no_such_skill(request.ref, hint))
+    raise SkillOverlayError(no_such_skill(str(ref), hint))
 
 
-def _require_ref(request: WrapRequest) -> Ref:
-    """Parse the request's `--ref`, and raise if it is malformed."""
-    if ref := parse_ref(request.ref or ""):
-        return ref
-    raise SkillOverlayError(no_such_skill(repr(request.ref), "Write a ref as vendor/name@1.2.0."))
-
-
-def _require_same_skill(found: BorrowedSkill, request: WrapRequest, places: Places) -> Ref:
-    """Return the request's ref, and raise if it names another skill than `found`."""
-    ref = _require_ref(request)
-    named = find_by_ref(ref, request.registry, places)
+def _require_same_skill(found: BorrowedSkill, ref: Ref, registry: Path | None) -> Ref:
+    """Return the ref, and raise if it names another skill than `found`."""
+    named = find_by_ref(ref, registry, found.places)
     # A ref that resolves nowhere just names the vendor of a copy.
     if named.data == found.data if named else ref.name in (found.ref.name, found.file.parent.name):
         return ref

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 FS_READ = "fs.read"
 FS_WRITE = "fs.write"
@@ -113,41 +113,23 @@ def scopes_of_tool(tool: str) -> list[tuple[str, str]]:
 
 
 UNBOUNDED = "unbounded"
-"""A clue's `scope` where the skill runs code that no pin covers, such as a download."""
+"""A need's `scope` where the skill runs code that no pin covers, such as a download."""
 
 
 @dataclass(frozen=True)
-class Clue:
-    """A sign of a need on one line of a text, before the text's file is known."""
+class Need:
+    """A scope that a skill uses, with the line that shows it."""
 
     scope: str
     line: int
     reason: str
     tool: str | None = SHELL
-    command: str = ""
-
-
-@dataclass(frozen=True)
-class CitedLine:
-    """The line of a skill that shows a need."""
-
-    file: str
-    line: int
-    reason: str
-    excerpt: str
-    """A short piece of the line, without secrets."""
-
-
-@dataclass(frozen=True)
-class Need:
-    """A scope that a skill uses at one place."""
-
-    scope: str
-    tool: str | None
     """The agent's tool that meets the need, if the skill shows which."""
-    evidence: CitedLine
-    command: str = field(default="", compare=False)
+    command: str = ""
     """The command that has the need, if there is one, as in `gh pr create`."""
+    file: str = ""
+    excerpt: str = ""
+    """A short piece of the line, without secrets."""
 
 
 @dataclass(frozen=True)
@@ -156,7 +138,7 @@ class NeedsFound:
 
     needs: tuple[Need, ...] = ()
     """The needs in the order of `SCOPES`, and within a scope the strongest evidence first."""
-    unbounded: tuple[CitedLine, ...] = ()
+    unbounded: tuple[Need, ...] = ()
     """The lines that run code which no pin covers."""
     commands: tuple[str, ...] = ()
     """Each program that the skill runs, with its subcommands, as in `gh pr create`."""

@@ -9,6 +9,7 @@ import re
 import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from itertools import starmap
 from pathlib import Path
 
 from hatch_skill_overlay.diagnostics import SkillOverlayError, error, short_path
@@ -139,9 +140,7 @@ def _parse_wrapper(document: YamlValue) -> Wrapper | None:
         require_known_format(int(version[:9]), _FORMAT, document.path)
     refs = ((each["ref"] if each.is_table else each).text() for each in wraps)
     paths = (each["path"].text() for each in wraps if each.is_table)
-    runners = tuple(
-        _read_runner(name, value) for name, value in document["runners"].table().items()
-    )
+    runners = tuple(starmap(_read_runner, document["runners"].table().items()))
     return Wrapper(
         document.path,
         document["skill"].text(),
@@ -220,9 +219,8 @@ def _read_pin(document: YamlValue) -> Pin | None:
     values, ours = list(map(document.at, _pin_keys(document))), document.at(_OVERLAY)
     digests = {value.text().lower() for value in values}
     if len(digests) > 1:
-        raise values[-1].invalid(
-            "the file has two different pins", "Delete the pin that is out of date."
-        )
+        hint = "Delete the pin that is out of date."
+        raise values[-1].invalid("the file has two different pins", hint)
     bundled = ours["bundled_files"]
     files = {name: value.text() for name, value in bundled.table().items()} if bundled else None
     return Pin(digests.pop(), files, ours["upstream_digest"].text() or None) if digests else None

@@ -10,6 +10,7 @@ from tests.pins.support import STALE, VENDORED, noise, skill
 LIVE = ".claude/skills/digest/SKILL.md"
 LOCAL = "skills-overlays/local/digest/X.yaml"
 SHIP = ("git commit -m A", "git push", "gh pr create", "npm test", "npm publish", "rm -rf dist")
+COMMIT_TO_PUBLISH = ["git commit", "git push", "npm publish"]
 INTENT, WIDENED = "wrap.intent", "wrap.widened"
 
 
@@ -49,6 +50,8 @@ def bounded(cli, home):
         ("Never delete anything", ["rm"]),
         ("never run rm -rf", ["rm -rf"]),
         ("never push", ["git push"]),
+        ("no git push, npm publish", ["git push", "npm publish"]),
+        ("Review it. Pushing, committing and publishing are banned", COMMIT_TO_PUBLISH),
         ("never push\ncommit often", ["git push"]),
         ("commit and push, do not open a PR", ["gh pr create"]),
         ("don't forget to push, and don't publish", ["npm publish"]),
@@ -68,7 +71,8 @@ def test_just_what_is_named_is_denied(wrap, report, intent, denied):
 
 def test_a_scope_goes_with_its_last_use(wrap):
     assert "web.write" in wrap("--intent", "never push or publish")["runner"]["scopes"]
-    assert "web.write" not in wrap("--intent", "no pull requests")["runner"]["scopes"]
+    result = wrap("--intent", "never push or publish, and no pull requests")
+    assert "web.write" not in result["runner"]["scopes"]
 
 
 def test_an_action_without_a_command_takes_its_scope(report, project):
@@ -135,7 +139,7 @@ def test_only_a_reset_gives_a_denied_command_back_and_says_so(wrap):
     wrap("--intent", "never push")
     result = wrap("--intent", "commit and push")
     assert result["denied_commands"] == ["git push"]
-    assert "these stay forbidden: git push" in said(result, INTENT)
+    assert "--intent has no effect" in said(result, INTENT)
     assert said(wrap("--reset"), WIDENED).endswith(": git push")
     assert wrap("--repin")["denied_commands"] == []
 
@@ -159,7 +163,6 @@ def test_denials_follow_an_upgrade_as_a_fresh_wrap_would(cli, report, project, h
     home.write(LIVE, running("git commit -m A", "git push", "docker push app", "npm publish"))
     cli("apply")
     stale = said(report("check"), STALE)
-    assert "it runs docker push, which you forbade" in stale
     assert "it needs web.write" in stale
     assert "nothing denies npm publish" in said(report("wrap", LOCAL, "--repin"), "wrap.ungranted")
     assert "is not granted: npm publish." in " ".join(report("install", LOCAL)["not_enforced"])

@@ -289,9 +289,6 @@ def _guess_scopes(call: Call) -> set[str]:
     scopes = {FS_WRITE} if "-o" in call.arguments else set()
     if call.program in _PACKAGE_RUNNERS or any(re.match(r"https?://", w) for w in call.operands):
         scopes.add(WEB_READ)
-    # A function that wraps `curl` is handed curl's flags.
-    if "-X" in call.arguments and any(map(_CHANGING_METHOD.fullmatch, call.arguments)):
-        scopes.add(WEB_WRITE)
     for word in call.operands[:2]:
         scopes.update(_SCOPES_BY_VERB.get(re.split("[-:_.]", _program_name(word))[0], ()))
     return scopes

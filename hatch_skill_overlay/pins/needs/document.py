@@ -9,22 +9,21 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache
-from itertools import chain
 
 from hatch_skill_overlay.document.frontmatter import body_start
 from hatch_skill_overlay.pins.needs import commands as shell
 from hatch_skill_overlay.pins.needs.code import (
     SECRET_FILE,
     SECRET_VARIABLE,
-    code_clues,
-    unbounded_clues,
+    script_needs,
+    shell_needs,
+    unbounded_needs,
 )
 from hatch_skill_overlay.pins.needs.commands import word_set
 from hatch_skill_overlay.pins.needs.shell_syntax import Command, parse_commands
 from hatch_skill_overlay.pins.scopes import (
     FS_READ,
     FS_WRITE,
-    GIT_READ,
     GIT_WRITE,
     SECRETS,
     SHELL,
@@ -33,7 +32,7 @@ from hatch_skill_overlay.pins.scopes import (
     WEB_READ,
     WEB_SEARCH,
     WEB_WRITE,
-    Clue,
+    Need,
     scopes_of_tool,
 )
 
@@ -51,11 +50,13 @@ _ORDER_TO_RUN = re.compile(
     r"(?i)\b(?:run|execute)(?: (?:this|it|the following|the \w+ below)\b|:)|\b(?:run|execute) "
     r"(?:\w+ ){0,3}(?:code|script|snippet|python)\b"
 )
+# Without backticks, only an unmistakable command counts.
 _BARE_COMMAND = re.compile(
-    r"\b(?:[Rr]un|[Ee]xecute|[Uu]se|with)(?= ((?:git|gh|npm|pnpm|pip|cargo|docker|kubectl) [a-z]+"
-    r"(?: [a-z]+)?))|\b[Rr]un (pytest|jest|vitest|mypy|ruff|eslint|tsc|curl|make)\b"
+    r"(?<=\b[Rr]un )(?:git|gh|npm|pnpm|pip|cargo|docker|kubectl|pytest|curl)\b(?: [a-z]+){0,2}"
+    r"|(?<=\b[Uu]se )git (?:diff|log|status|show|blame|add|commit|push)\b"
+    r"|\b(?:curl|wget|irm|iwr) [^`|]{1,300}\| *(?:sudo )?(?:\w*sh|python3?|node|iex)\b"
 )
-_BARE_DOWNLOAD = re.compile(r"\b(?:curl|wget|irm|iwr) [^`|]{1,300}\|[^`,]{1,80}")
+_LOADING_COMMAND = re.compile(r"(?<!\S)!`([^`\n]+)`")
 _CODE_SPAN = re.compile(r"`([^`]+)`")
 _TOOL_NAME = re.compile(
     r"\bmcp__\w[\w-]*(?:(?<=__)\*)?|\bWeb(?:Fetch|Search)\b"
@@ -64,11 +65,6 @@ _TOOL_NAME = re.compile(
 )
 # What stands in quotes is somebody else's sentence.
 _QUOTED_WORDS = re.compile(r'(?<!\w)["\u201c]\w+ [^"\u201d]{1,200}["\u201d]')
-_THIRD_PERSON = re.compile(
-    r"(?i)\b(?:(creat|generat|writ|sav|updat|analy[sz]|execut)(?:es|ing)"
-    r"|(edit|read|run|post|send|deploy|review|fetch|push|publish|search|fix|download|upload"
-    r"|scan|open)e?s)\b"
-)
 
 # A verb is an order where it opens a clause; elsewhere "a commit" or "the post" is a noun.
 _ORDER = (
@@ -118,12 +114,7 @@ _ORDERS = {
         rf"(?:run|re-?run|execute|launch|start){_GAP}(?:commands?|scripts?|tests?|suite|linters?"
         r"|lint|build|type-?check\w*|server|formatter|benchmarks?|migrations?|cli)\b"
         r"|(?:run|execute):? \[?`(?!/)[^`]+`|install (?:the |all )?(?:dependencies|packages)"
-        r"|(?:use|call|invoke) `?(?:scripts|bin)/\w|use the [\w`-]{1,30} (?:cli|command)\b"
-    ),
-    (GIT_READ, SHELL, "read the git history"): (
-        rf"(?:check|review|read|inspect|look at|analy[sz]e|examine|get){_GAP}(?:commit history"
-        r"|git (?:history|log|diff|status|blame)|(?:recent|latest) commits"
-        r"|(?:staged|uncommitted) changes)"
+        r"|(?:use|call|invoke) `?(?:scripts|bin)/\w"
     ),
     (GIT_WRITE, SHELL, "change the git history"): (
         r"commit(?: (?:your|the|it|them|all|each|every|this|these|changes|and|after|with"
@@ -134,7 +125,6 @@ _ORDERS = {
     (WEB_READ, WEB_SEARCH, "search the web"): (
         r"search (?:the |on the )?(?:web|internet|online)|(?:do|use|run|perform) (?:a )?web search"
         rf"|(?:look|search|research){_GAP}(?:online|on the web)\b"
-        r"|(?:search for|research|find|gather|look up)(?: [^ ]{1,80}){0,6}? (?:news|websites?)\b"
     ),
     (WEB_READ, WEB_FETCH, "fetch from the web"): (
         rf"(?:fetch|download|visit|scrape|crawl|browse|retrieve|navigate to){_GAP}(?:[`<\[]?https?:"
@@ -155,8 +145,6 @@ _ORDERS = {
     (WEB_WRITE, None, "change another system"): (
         rf"(?:post|send|upload|publish|submit){_GAP}(?:to|on|in){_GAP}{_SERVICE}"
         r"|send (?:an? |the )?(?:e-?mail|sms|slack message|tweet)\b|e-?mail (?:the|it|them)\b"
-        rf"|(?:update|create|apply|insert|delete){_GAP}(?:in|to|into|from) (?:the )?"
-        r"(?:jira|linear|notion|confluence|database)\b"
         rf"|reply (?:to|in|on){_GAP}(?:comments?|threads?)\b"
     ),
     (SECRETS, None, "use a credential"): (
@@ -204,16 +192,12 @@ _VERDICT = re.compile(
     r"|a red flag|an anti-pattern)\b",
     re.IGNORECASE,
 )
+# "Never do this" above a command condemns it, whereas "Never commit to main" explains it.
 _BAD_LABEL = re.compile(
-    r"[\W\d]{0,12}(?:never|don['\u2019]?t|do not|avoid|bad|wrong|incorrect|dangerous|unsafe"
-    r"|insecure|vulnerable|forbidden|prohibited|blocked|malicious|anti-?patterns?|red flags?"
-    r"|what not to)\b(?! (?:forget|skip))|[^\w\u2705]{0,12}[\u274c\u2717\U0001f6ab]",
-    re.IGNORECASE,
-)
-# "Never commit to main" above a command explains the command; "Never do this" condemns it.
-_ADVICE = re.compile(
-    r"[#*\s]*+(?:never|don['\u2019]?t|do not|avoid) "
-    r"(?!(?:\w+ )?(?:this|these)|(?:do|run|use)\W*$)\w",
+    r"[\W\d]{0,12}(?:bad|wrong|incorrect|dangerous|unsafe|insecure|vulnerable|forbidden|prohibited"
+    r"|blocked|malicious|anti-?patterns?|red flags?|what not to|(?:never|don['\u2019]?t|do not"
+    r"|avoid)(?= (?:\w+ )?(?:this|these)|(?: do| run| use)?\b(?! \w)))\b"
+    r"|[^\w\u2705]{0,12}[\u274c\u2717\U0001f6ab]",
     re.IGNORECASE,
 )
 _BAD_COLUMN = re.compile(r"\|\s*(?:risk|danger|threat|severity|attack)\s*\|", re.IGNORECASE)
@@ -227,7 +211,7 @@ _ALLOWS = re.compile(r"\b(?:allowed|instead|except\w*|safe|not|fix\w*|permission
 
 
 @dataclass(frozen=True)
-class _Passage:
+class Passage:
     """A paragraph, a list item, a table row or a fenced block."""
 
     line: int = field(compare=False)
@@ -239,99 +223,77 @@ class _Passage:
     """The paragraph before a block or a list, or the head of a table."""
 
 
-def document_clues(lines: Sequence[str]) -> Iterator[Clue]:
-    """Yield the clues in a Markdown document, whose lines come without their ends."""
-    return chain(_loading_clues(lines), _passage_clues(_split_passages(lines, body_start(lines))))
-
-
-def changed_document_clues(
-    old: Sequence[str], new: Sequence[str]
-) -> tuple[Iterator[Clue], Iterator[Clue]]:
-    """Return the clues in the changed passages of a document's old and new version.
-
-    These show every changed scope, but may miss a download that an unchanged passage runs.
-    """
-    before, after = (list(_split_passages(lines, body_start(lines))) for lines in (old, new))
-    is_changed = set(before).symmetric_difference(after).__contains__
-    return (
-        chain(_loading_clues(old), _passage_clues(filter(is_changed, before))),
-        chain(_loading_clues(new), _passage_clues(filter(is_changed, after))),
-    )
-
-
-def _loading_clues(lines: Sequence[str]) -> Iterator[Clue]:
-    """Yield the clues in each !`command`. The agent runs it on loading, whatever the prose says."""
-    start = body_start(lines)
-    for number, line in enumerate(lines[start:], start + 1):
-        for command in re.findall(r"(?<!\S)!`([^`]+)`", line) if "!`" in line else ():
-            yield from code_clues("shell", command, number)
-
-
-def _passage_clues(passages: Iterable[_Passage]) -> Iterator[Clue]:
+def document_needs(passages: Iterable[Passage]) -> Iterator[Need]:
+    """Yield the needs in the passages of a Markdown document."""
     commands: list[Command] = []
     for passage in passages:
-        if _introduces_bad_example(passage.lead_in):
+        # The agent runs a !`command` on loading, whatever the prose says.
+        for found in _LOADING_COMMAND.finditer(passage.text):
+            line = passage.line + passage.text.count("\n", 0, found.start())
+            yield from _command_needs(found[1], line, commands)
+        if _introduces_bad_example(passage.lead_in) or _is_listed_as_forbidden(passage):
             continue
         if passage.language is not None:
-            yield from _clues_in_fenced_block(passage, commands)
-        elif not _is_listed_as_forbidden(passage):
-            yield from _prose_clues(passage.text, passage.line, commands)
+            yield from _fenced_block_needs(passage, commands)
+        else:
+            yield from _prose_needs(passage.text, passage.line, commands)
     # One step may save a download, and a later step run it.
-    yield from unbounded_clues(commands)
+    yield from unbounded_needs(commands)
 
 
-def description_clues(description: str, line: int) -> Iterator[Clue]:
-    """Yield the clues in a description, reading "Creates a file" as "Create a file"."""
-    # What follows "Use when" describes the user's request, not the skill's work.
-    text = " ".join(re.split(r"(?i)\b(?:use (?:\w+ ){0,2}when|trigger)", description)[0].split())
-    return _prose_clues(_THIRD_PERSON.sub(lambda verb: verb[2] or f"{verb[1]}e", text), line, [])
+def description_needs(description: str, line: int) -> Iterator[Need]:
+    """Yield the needs in a description. What follows "Use when" is the user's request."""
+    text = re.split(r"(?i)\b(?:use (?:\w+ ){0,2}when|trigger)", description)[0]
+    return _prose_needs(" ".join(text.split()), line, [])
 
 
-def _shell_clues(text: str, line: int, commands: list[Command]) -> Iterator[Clue]:
-    """Return the clues in shell text, and add its commands to the document's `commands`."""
-    commands += parse_commands(text, line)
-    return code_clues("shell", text, line)
+def _command_needs(text: str, line: int, commands: list[Command]) -> Iterator[Need]:
+    """Return the needs in shell text, and add its commands to the document's `commands`."""
+    parsed = parse_commands(text, line)
+    commands += parsed
+    return shell_needs(parsed)
 
 
-def _clues_in_fenced_block(block: _Passage, commands: list[Command]) -> Iterator[Clue]:
+def _fenced_block_needs(block: Passage, commands: list[Command]) -> Iterator[Need]:
     if block.language in _SHELL_FENCES:
-        yield from _shell_clues(_blank_bad_examples(block.text), block.line, commands)
+        yield from _command_needs(_blank_bad_examples(block.text), block.line, commands)
     elif block.language in _PLAIN_FENCES:
         text = _blank_all_but_commands(_blank_bad_examples(block.text))
-        yield from _shell_clues(text, block.line, commands)
+        yield from _command_needs(text, block.line, commands)
         for number, line in enumerate(block.text.split("\n"), block.line):
             if re.match(r"\s*\d+[.)] |[^\u2192]*\u2192 ", line):  # A numbered step, or an arrow.
-                yield from _prose_clues(line, number, commands)
+                yield from _prose_needs(line, number, commands)
     elif block.language in _SCRIPT_FENCES and _ORDER_TO_RUN.search(block.lead_in):
-        yield Clue(SHELL, block.line, "tells the agent to run this code")
-        yield from code_clues("script", block.text, block.line)
+        yield Need(SHELL, block.line, "tells the agent to run this code")
+        yield from script_needs(block.text, block.line)
 
 
-def _prose_clues(text: str, first_line: int, commands: list[Command]) -> Iterator[Clue]:
-    """Yield the signs of needed scopes in prose, and add its inline commands to `commands`."""
+def _prose_needs(text: str, first_line: int, commands: list[Command]) -> Iterator[Need]:
+    """Yield the needs in prose, and add its inline commands to `commands`."""
     for match in _SENTENCE.finditer(text):
         sentence = _blank_prohibitions(match[0].replace("\n", " "))
         line = first_line + text.count("\n", 0, match.end() - len(match[0].lstrip()))
-        yield from _wording_clues(" ".join(sentence.replace("**", "").split()), line)
+        yield from _wording_needs(" ".join(sentence.replace("**", "").split()), line)
         for span in _CODE_SPAN.finditer(sentence):
             if shell.looks_like_command(span[1]):
                 span_line = first_line + text.count("\n", 0, match.start() + span.start())
-                yield from _shell_clues(span[1].replace("\\|", "|"), span_line, commands)
-        yield from _unquoted_command_clues(_CODE_SPAN.sub("`", sentence), line)
+                yield from _command_needs(span[1].replace("\\|", "|"), span_line, commands)
+        for command in _BARE_COMMAND.findall(_CODE_SPAN.sub("`", sentence)):
+            yield from _command_needs(command, line, commands)
 
 
-def _wording_clues(sentence: str, line: int) -> Iterator[Clue]:
-    """Yield the clues in a sentence's own words: the tools that it names, and its orders."""
+def _wording_needs(sentence: str, line: int) -> Iterator[Need]:
+    """Yield the needs in a sentence's own words: the tools that it names, and its orders."""
     for name in _TOOL_NAME.findall(sentence):
         for scope, tool in scopes_of_tool(name):
-            yield Clue(scope, line, f"names the tool {name}", tool)
+            yield Need(scope, line, f"names the tool {name}", tool)
     sentence = _QUOTED_WORDS.sub("…", sentence)
     sentence = _CODE_SPAN.sub(lambda span: "`…`" if " " in span[0] else span[0], sentence)
     for (scope, means, action), pattern in _compiled_wordings():
         if pattern.search(sentence):
-            yield Clue(scope, line, f"tells the agent to {action}", means)
+            yield Need(scope, line, f"tells the agent to {action}", means)
             if means == SHELL:
-                yield Clue(SHELL, line, f"tells the agent to {action}")
+                yield Need(SHELL, line, f"tells the agent to {action}")
 
 
 @cache
@@ -341,29 +303,13 @@ def _compiled_wordings() -> list[tuple[tuple[str, str | None, str], re.Pattern[s
     return [(need, re.compile(text, re.I)) for need, text in (*orders, *_STATEMENTS.items())]
 
 
-def _unquoted_command_clues(sentence: str, line: int) -> Iterator[Clue]:
-    """Yield the clues from commands that have no backticks, if they are unmistakable."""
-    for match in _BARE_COMMAND.finditer(sentence):
-        command = match[1] or match[2]
-        is_known = tuple(command.split()[:2]) in shell.SCOPES_BY_COMMAND or command.startswith(
-            "gh pr "
-        )
-        if match[2] or is_known:
-            yield from code_clues("shell", command, line)
-    for command in _BARE_DOWNLOAD.findall(sentence):
-        pipeline = re.sub(r"(\|\s*(?:sudo )?\w+).*", r"\1", command)
-        clues = list(code_clues("shell", pipeline, line))
-        if any(clue.scope == UNBOUNDED for clue in clues):
-            yield from clues
-
-
 def _blank_bad_examples(text: str) -> str:
     """Blank the commands under a comment such as `# Bad`, up to the next gap or comment."""
     lines, is_bad = [], False
     for line in text.split("\n"):
         if not line.strip() or line.lstrip().startswith("#"):
-            is_bad = _is_bad_label(line)
-        lines.append("" if is_bad or _is_bad_label(line.partition(" # ")[2]) else line)
+            is_bad = bool(_BAD_LABEL.match(line))
+        lines.append("" if is_bad or _BAD_LABEL.match(line.partition(" # ")[2]) else line)
     return "\n".join(lines)
 
 
@@ -396,24 +342,16 @@ def _blank_prohibitions(sentence: str) -> str:
     return "".join(kept)
 
 
-def _is_bad_label(text: str) -> bool:
-    """Return whether a heading or a comment marks what follows as the thing not to do."""
-    return bool(_BAD_LABEL.match(text)) and not _ADVICE.match(text)
-
-
-def _is_listed_as_forbidden(item: _Passage) -> bool:
+def _is_listed_as_forbidden(item: Passage) -> bool:
     """Return whether the item stands in a list of things that are blocked or forbidden."""
-    heading, lead_in = item.heading, item.lead_in
-    if lead_in == heading and _is_bad_label(heading):
-        return True
     # An item that opens with words, and not with code, may be an order.
-    if not (lead_in and re.match(r"[\s>|*+-]*`", item.text)):
+    if not (item.language is None and item.lead_in and re.match(r"[\s>|*+-]*`", item.text)):
         return False
-    label = f"{heading} {lead_in}" if lead_in != heading else heading
-    rest = _BANS.sub("", label)
+    is_label = item.lead_in.rstrip("* ").endswith((":", "|"))
+    label = f"{item.heading} {item.lead_in}" if is_label else item.heading
     # "If it is blocked:" leads to the remedy.
-    is_ban = rest != label and not (_CONDITION.search(rest) or _ALLOWS.search(rest))
-    return is_ban and bool(_BANS.search(heading) or lead_in.rstrip("* ").endswith((":", "|")))
+    rest = _BANS.sub("", label)
+    return rest != label and not (_CONDITION.search(rest) or _ALLOWS.search(rest))
 
 
 def _introduces_bad_example(lead_in: str) -> bool:
@@ -421,7 +359,7 @@ def _introduces_bad_example(lead_in: str) -> bool:
     if lead_in.lstrip().startswith("|"):
         return bool(_BAD_COLUMN.search(lead_in))
     last = re.split(r"[.!?]\s+", lead_in.strip().replace("*", ""))[-1]
-    if len(last.split()) < 5 and _is_bad_label(last):
+    if (len(last.split()) < 5 or last.startswith("#")) and _BAD_LABEL.match(last):
         return True
     aside = re.search(r"\b(?:without|instead of|rather than|to avoid|to prevent|does)\b|\)", last)
     if aside or not last.endswith(":"):
@@ -430,11 +368,11 @@ def _introduces_bad_example(lead_in: str) -> bool:
     return not _blank_prohibitions(last[-600:]).rstrip().endswith(":")
 
 
-def _split_passages(lines: Sequence[str], start: int) -> Iterator[_Passage]:
-    """Yield the document's paragraphs, list items, table rows and fenced blocks."""
-    blocks = _find_fenced_blocks(lines, start)
+def split_passages(lines: Sequence[str]) -> Iterator[Passage]:
+    """Yield the passages of a document's body, whose lines come without their ends."""
+    index = body_start(lines)
+    blocks = _find_fenced_blocks(lines, index)
     heading = lead_in = previous = ""
-    index = start
     while index < len(lines):
         line, stop = lines[index], index + 1
         if index in blocks:
@@ -442,7 +380,7 @@ def _split_passages(lines: Sequence[str], start: int) -> Iterator[_Passage]:
             body = lines[index + 1 : stop]
             if line.lstrip().startswith(">"):
                 body = [quoted.lstrip(" >") for quoted in body]
-            yield _Passage(index + 2, "\n".join(body), language, heading, previous)
+            yield Passage(index + 2, "\n".join(body), language, heading, previous)
             previous = ""
         elif line.strip() and not _FENCE.match(line):
             if _HEADING.match(line):
@@ -452,7 +390,7 @@ def _split_passages(lines: Sequence[str], start: int) -> Iterator[_Passage]:
                     stop += 1
             text = "\n".join(lines[index:stop])
             is_item = bool(_ITEM.match(line))
-            yield _Passage(index + 1, text, None, heading, lead_in if is_item else "")
+            yield Passage(index + 1, text, None, heading, lead_in if is_item else "")
             if not is_item or (line.lstrip().startswith("|") and "|" not in lines[index - 1]):
                 lead_in = text
             previous = text

@@ -3,22 +3,29 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import cache
 from itertools import chain, islice
 from pathlib import PurePosixPath
 
 from hatch_skill_overlay.document.frontmatter import body_start, parse_frontmatter, split_tools
+from hatch_skill_overlay.document.names import SKILL_FILE
 from hatch_skill_overlay.document.secrets import redact, redact_logins
 from hatch_skill_overlay.document.text import printable, to_lf
-from hatch_skill_overlay.pins.needs import commands as shell
-from hatch_skill_overlay.pins.needs.code import code_clues
-from hatch_skill_overlay.pins.needs.commands import word_set
-from hatch_skill_overlay.pins.needs.document import (
-    changed_document_clues,
-    description_clues,
-    document_clues,
+from hatch_skill_overlay.pins.needs.code import script_needs, shell_needs
+from hatch_skill_overlay.pins.needs.commands import (
+    INTERPRETERS,
+    KNOWN_PROGRAMS,
+    parse_call,
+    word_set,
 )
+from hatch_skill_overlay.pins.needs.document import (
+    description_needs,
+    document_needs,
+    split_passages,
+)
+from hatch_skill_overlay.pins.needs.shell_syntax import parse_commands
 from hatch_skill_overlay.pins.scopes import (
     FS_READ,
     SCOPES,
@@ -26,8 +33,6 @@ from hatch_skill_overlay.pins.scopes import (
     SHELL,
     UNBOUNDED,
     WEB_WRITE,
-    CitedLine,
-    Clue,
     Need,
     NeedsFound,
     scopes_of_tool,
@@ -39,17 +44,6 @@ _KIND_BY_SUFFIX = {
     **dict.fromkeys(word_set(".sh .bash .zsh .fish .ps1 .psm1 .bat .cmd"), "shell"),
     **dict.fromkeys(word_set(".py .js .mjs .cjs .ts .mts .cts .rb .pl .php .lua .r"), "script"),
 }
-# More often a sample than a script, so these count only if they are named or placed as a script.
-_COMPILED_SUFFIXES = word_set(".go .rs .java .kt .swift .cs")
-# By file name: how a skill calls on the file, and where the command is in a line of the file.
-_RECIPE_FILES = {
-    "makefile": (r"(?m)(?:`|^\s*)make\b", r"\t[@+-]*(.*)"),
-    "justfile": (r"(?m)(?:`|^\s*)just\b", r"\s+[@-]*(.*)"),
-    "package.json": (
-        r"\b(?:npm|pnpm|yarn|bun) \w",
-        r'(?:.*"scripts"\s*:\s*\{)?\s*"[^"]+"\s*:\s*"(.*?)(?<!\\)"',
-    ),
-}
 _NOT_FOR_THE_AGENT = re.compile(
     r"(?i)(?:^|/)(?:(?:tests?|examples?|evals?|fixtures|node_modules)/"
     r"|(?:readme|changelog|license|contributing|security|skill\.local)\.md$)"
@@ -58,23 +52,21 @@ _NOT_FOR_THE_AGENT = re.compile(
 
 def find_needs(files: Mapping[str, str]) -> NeedsFound:
     """Return what a skill needs, given the text of each of its files by relative POSIX path."""
-    skill = _SkillTexts(
-        {path: redact(to_lf(text).lstrip("\ufeff")) for path, text in files.items()}
-    )
-    found = []
+    texts = {path: redact(to_lf(text).lstrip("\ufeff")) for path, text in files.items()}
+    skill, found = _SkillTexts(texts), []
     for path in skill.paths:
         # Logins are hidden only in what is quoted: a password may be a variable, and so a need.
-        quotable = redact_logins(skill.texts[path]).split("\n")
-        for clue in skill.clues(path):
-            line = min(clue.line, len(quotable))
+        quotable = redact_logins(texts[path]).split("\n")
+        for need in skill.needs_in(path):
+            line, reason = min(need.line, len(quotable)), redact_logins(need.reason)
             excerpt = _shorten_for_quoting(quotable[line - 1])
-            evidence = CitedLine(path, line, redact_logins(clue.reason), excerpt)
-            found.append(Need(clue.scope, clue.tool, evidence, clue.command))
-    needs = sorted(dict.fromkeys(found), key=_strongest_first)
+            found.append(replace(need, file=path, line=line, reason=reason, excerpt=excerpt))
+    # The strongest evidence comes first: `SKILL.md` before other files, and commands before words.
+    found.sort(key=lambda need: (need.file != SKILL_FILE, not need.command, need.file, need.line))
     return NeedsFound(
-        tuple(need for scope in SCOPES for need in needs if need.scope == scope),
-        tuple(need.evidence for need in needs if need.scope == UNBOUNDED),
-        tuple(sorted({need.command for need in needs if _runs_program(need)})),
+        tuple(need for scope in SCOPES for need in found if need.scope == scope),
+        tuple(dict.fromkeys(need for need in found if need.scope == UNBOUNDED)),
+        tuple(sorted({need.command for need in found if _runs_program(need)})),
     )
 
 
@@ -84,80 +76,63 @@ def find_new_scopes(
     """Return the scopes that only a skill's new version needs, each with a file and a line.
 
     Reading for needs is slow. Only changed text can bring a new need, and the old version is read
-    only until it has shown all the needs of that text.
+    only until it has shown all the needs of that text, starting with the text that was replaced.
     """
     old, new = _SkillTexts(old_texts), _SkillTexts(new_texts)
     found: dict[str, tuple[str, int]] = {}
     replaced = []
     for path in new.paths:
-        is_read_alike = path in old.paths and old.role_of(path) == new.role_of(path)
-        if is_read_alike and old.texts[path] == new.texts[path] and not _is_skill_file(path):
-            continue
-        before, after = old.clues(path) if path in old.paths else iter(()), new.clues(path)
-        if is_read_alike and _file_kind(path) == "document":
-            before, after = changed_document_clues(old.lines_of(path), new.lines_of(path))
-            before, after = chain(old.main_clues(path), before), chain(new.main_clues(path), after)
-        replaced.append(before)
-        for clue in after:
-            if clue.scope in SCOPES:
-                found.setdefault(clue.scope, (path, clue.line))
-    known = chain(*replaced, chain.from_iterable(map(old.clues, old.paths)))
-    while found and (old_clue := next(known, None)):
-        found.pop(old_clue.scope, None)
+        # An unchanged `SKILL.md` may refer to a file that is new.
+        if path not in old.paths or old_texts[path] != new_texts[path] or path == SKILL_FILE:
+            replaced += [old.needs_in(path, new)] if path in old.paths else []
+            for need in new.needs_in(path, old):
+                found.setdefault(need.scope, (path, need.line))
+    found.pop(UNBOUNDED, None)
+    known = chain(*replaced, *map(old.needs_in, old.paths))
+    while found and (old_need := next(known, None)):
+        found.pop(old_need.scope, None)
     return found
 
 
 class _SkillTexts:
-    """The text files of one version of a skill, and the clues in each."""
+    """The text files of one version of a skill, and the needs in each."""
 
     def __init__(self, texts: Mapping[str, str]) -> None:
-        self.texts = texts
-        self._main = next((text for path, text in texts.items() if _is_skill_file(path)), "")
-        read = (path for path in texts if not _NOT_FOR_THE_AGENT.search(path) or path in self._main)
-        self.paths = sorted(read, key=lambda path: (not _is_skill_file(path), path))
+        self._texts = texts
+        main = texts.get(SKILL_FILE, "")
+        read = (path for path in texts if not _NOT_FOR_THE_AGENT.search(path) or path in main)
+        self.paths = sorted(read, key=lambda path: (path != SKILL_FILE, path))
         """The files that an agent may read or run, with `SKILL.md` first."""
         scripts = (path.lower() for path in texts if _file_kind(path) == "script")
         self._modules = {part.partition(".")[0] for path in scripts for part in path.split("/")}
+        self.passages = cache(lambda path: list(split_passages(texts[path].split("\n"))))
 
-    def lines_of(self, path: str) -> list[str]:
-        return self.texts[path].split("\n")
+    def needs_in(self, path: str, other: _SkillTexts | None = None) -> Iterator[Need]:
+        """Yield the needs in one file, skipping the passages that the `other` version has too."""
+        text = self._texts[path]
+        lines = text.split("\n")
+        kind = _file_kind(path, lines[0])
+        if path == SKILL_FILE:
+            yield from _frontmatter_needs(lines)
+            yield from self._reference_needs(lines)
+        if kind == "document":
+            shared = set(other.passages(path) if other and path in other.paths else ())
+            yield from document_needs(each for each in self.passages(path) if each not in shared)
+        elif kind and any(lines):
+            yield Need(SHELL, 1, "the skill brings a script")
+            if kind == "shell":
+                yield from shell_needs(parse_commands(text, 1))
+            else:
+                yield from script_needs(text, 1, self._modules)
 
-    def role_of(self, path: str) -> str | None:
-        """Return `document`, `shell`, `script` or `recipes`, or `None` for a file of data."""
-        file = PurePosixPath(path)
-        if (recipes := _RECIPE_FILES.get(file.name.lower())) and re.search(recipes[0], self._main):
-            return "recipes"
-        is_compiled = file.suffix in _COMPILED_SUFFIXES
-        if is_compiled and (path in self._main or file.parts[0] in ("scripts", "bin")):
-            return "script"
-        return _file_kind(path, self.texts[path].partition("\n")[0])
-
-    def clues(self, path: str) -> Iterator[Clue]:
-        """Yield the signs of needed scopes in one document, script or recipe file."""
-        role, lines = self.role_of(path), self.lines_of(path)
-        yield from self.main_clues(path)
-        if role == "document":
-            yield from document_clues(lines)
-        elif role == "recipes":
-            pattern = _RECIPE_FILES[PurePosixPath(path).name.lower()][1]
-            for number, line in enumerate(lines, 1):
-                if (command := re.match(pattern, line)) and shell.looks_like_command(command[1]):
-                    yield from code_clues("shell", command[1], number)
-        elif role and any(lines):
-            yield Clue(SHELL, 1, "the skill brings a script")
-            yield from code_clues(role, self.texts[path], 1, own_modules=self._modules)
-
-    def main_clues(self, path: str) -> Iterator[Clue]:
-        """For `SKILL.md`, yield the clues in its frontmatter and in the files that it names."""
-        if _is_skill_file(path):
-            yield from _frontmatter_clues(lines := self.lines_of(path))
-            yield from _reference_clues(lines, self.texts)
-
-
-def _strongest_first(need: Need) -> tuple[bool, bool, str, int]:
-    """Return a sort key that puts `SKILL.md` before other files, and commands before words."""
-    evidence = need.evidence
-    return not _is_skill_file(evidence.file), not need.command, evidence.file, evidence.line
+    def _reference_needs(self, lines: Sequence[str]) -> Iterator[Need]:
+        """Yield a need for `fs.read` for each bundled document that `SKILL.md` mentions."""
+        for path in self._texts:
+            is_document = PurePosixPath(path).suffix and _file_kind(path) in ("document", None)
+            if is_document and path != SKILL_FILE and "license" not in path.lower():
+                numbers = (number for number, line in enumerate(lines, 1) if path in line)
+                for number in islice(numbers, 1):
+                    yield Need(FS_READ, number, f"refers to {path}", FS_READ)
 
 
 def _runs_program(need: Need) -> bool:
@@ -166,19 +141,15 @@ def _runs_program(need: Need) -> bool:
     if need.scope != SHELL or not re.fullmatch(r"[a-z][\w.+-]{1,40}", program, re.ASCII):
         return False
     # In a script, an unknown word is mostly a function of the script.
-    return program in shell.KNOWN_PROGRAMS or _file_kind(need.evidence.file) == "document"
-
-
-def _is_skill_file(path: str) -> bool:
-    return path.lower() == "skill.md"
+    return program in KNOWN_PROGRAMS or _file_kind(need.file) == "document"
 
 
 def _file_kind(path: str, first_line: str = "") -> str | None:
     """Return `document`, `shell` or `script`, from the file's suffix or else its `#!` line."""
     if kind := _KIND_BY_SUFFIX.get(PurePosixPath(path).suffix.lower()):
         return kind
-    if first_line.startswith("#!") and (call := shell.parse_call(first_line[2:].split())):
-        return shell.INTERPRETERS.get(call.program, "script")
+    if first_line.startswith("#!") and (call := parse_call(first_line[2:].split())):
+        return INTERPRETERS.get(call.program, "script")
     return None
 
 
@@ -187,67 +158,47 @@ def _shorten_for_quoting(line: str) -> str:
     return text if len(text) <= _EXCERPT_LENGTH else f"{text[: _EXCERPT_LENGTH - 1]}…"
 
 
-def _reference_clues(lines: Sequence[str], paths: Collection[str]) -> Iterator[Clue]:
-    """Yield a need for `fs.read` for each bundled document that `SKILL.md` mentions."""
-    for path in paths:
-        is_data = PurePosixPath(path).suffix not in ("", *_COMPILED_SUFFIXES)
-        is_document = is_data and _file_kind(path) in ("document", None)
-        if is_document and not _is_skill_file(path) and "license" not in path.lower():
-            numbers = (number for number, line in enumerate(lines, 1) if path in line)
-            yield from (Clue(FS_READ, n, f"refers to {path}", FS_READ) for n in islice(numbers, 1))
-
-
-def _frontmatter_clues(lines: Sequence[str]) -> Iterator[Clue]:
-    """Yield the signs of needed scopes in the frontmatter's tools, hooks and description."""
+def _frontmatter_needs(lines: Sequence[str]) -> Iterator[Need]:
+    """Yield the needs in the frontmatter's tools, hooks and description."""
     block = [f"{line}\n" for line in lines[: body_start(lines)]]
     frontmatter = parse_frontmatter(block)
-    for key in dict.fromkeys([*frontmatter.key_lines, *frontmatter.values]):
+    for key, value in frontmatter.values.items():
         start = frontmatter.key_lines.get(key, 1)
         if key in ("allowed-tools", "allowed_tools", "tools"):
-            value = frontmatter.values.get(key)
-            if not frontmatter.readable:
-                value = [value, *_lines_below(block, start)]
             for tool in split_tools(value):
-                numbers = (n for n, text in enumerate(block[start - 1 :], start) if tool in text)
-                yield from _tool_clues(tool, next(numbers, start), f"{key} lists {tool}")
+                yield from _tool_needs(tool, _line_with(tool, block, start), f"{key} lists {tool}")
         elif key == "hooks":
-            yield from _hook_clues(block, start)
+            yield from _hook_needs(value, block, start)
         elif key in ("description", "compatibility"):
-            yield from description_clues(frontmatter.text(key) or "", start)
+            yield from description_needs(frontmatter.text(key) or "", start)
 
 
-def _tool_clues(tool: str, line: int, reason: str) -> Iterator[Clue]:
-    """Yield the clues in a pre-approved tool, and in the command of `Bash(git add:*)`."""
+def _tool_needs(tool: str, line: int, reason: str) -> Iterator[Need]:
+    """Yield the needs of a pre-approved tool, and of the command in `Bash(git add:*)`."""
     pairs = scopes_of_tool(tool)
-    yield from (Clue(scope, line, reason, our_name) for scope, our_name in pairs)
+    yield from (Need(scope, line, reason, our_name) for scope, our_name in pairs)
     if pairs == [(SHELL, SHELL)]:
         command = tool.partition("(")[2].removesuffix(")").replace(":*", " *")
-        clues = code_clues("shell", command, line)
-        yield from (replace(clue, reason=reason) for clue in clues if clue.scope != SHELL)
+        needs = shell_needs(parse_commands(command, line))
+        yield from (replace(need, reason=reason) for need in needs if need.scope != SHELL)
 
 
-def _hook_clues(block: Sequence[str], start: int) -> Iterator[Clue]:
-    """Yield the signs of needed scopes in the frontmatter's `hooks`, which starts at `start`."""
-    for line, text in enumerate([block[start - 1], *_lines_below(block, start)], start):
-        if match := re.search(r"""\bcommand["']?:[ \t]*(\S.*)""", text):
-            yield Clue(SHELL, line, "a hook runs a command")
-            command, first_line = match[1].strip(), line
-            if command[0] in "|>":
-                command, first_line = "\n".join(_lines_below(block, line)), line + 1
-            elif command[0] in "'\"":
-                quoted = command[1:].rpartition(command[0])[0]
-                command = quoted.replace('\\"', '"').replace("''", "'")
-            yield from code_clues("shell", command, first_line)
-        elif re.search(r"\burl:[ \t]*\S", text):
-            yield Clue(WEB_WRITE, line, "a hook posts to a URL", None)
-        elif re.search(r"\ballowedEnvVars:", text):
-            yield Clue(SECRETS, line, "a hook sends variables", None)
+def _hook_needs(value: object, block: Sequence[str], start: int) -> Iterator[Need]:
+    """Yield the needs of the hooks anywhere in a value of the frontmatter `block`."""
+    if isinstance(value, dict):
+        if isinstance(command := value.get("command"), str):
+            line = _line_with(re.split("[\n'\"]", command)[0], block, start)
+            yield Need(SHELL, line, "a hook runs a command")
+            yield from shell_needs(parse_commands(command, line))
+        if "url" in value:
+            yield Need(WEB_WRITE, _line_with("url", block, start), "a hook posts to a URL", None)
+        if "allowedEnvVars" in value:
+            yield Need(SECRETS, start, "a hook sends variables", None)
+        value = list(value.values())
+    for each in value if isinstance(value, list) else ():
+        yield from _hook_needs(each, block, start)
 
 
-def _lines_below(block: Sequence[str], line: int) -> Iterator[str]:
-    """Yield the lines of a key's value as text, which works even where the YAML is broken."""
-    indent = len(block[line - 1]) - len(block[line - 1].lstrip())
-    for text in block[line:-1]:
-        if text[: indent + 1].strip() and not text.startswith("- "):
-            return
-        yield text.strip().removeprefix("- ")
+def _line_with(text: str, lines: Sequence[str], start: int) -> int:
+    """Return the number of the first line from `start` on that has the text, or else `start`."""
+    return next((n for n, line in enumerate(lines[start - 1 :], start) if text in line), start)

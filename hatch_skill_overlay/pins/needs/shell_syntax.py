@@ -9,6 +9,9 @@ from __future__ import annotations
 import re
 from bisect import bisect_left
 from dataclasses import dataclass, field
+from functools import cached_property
+
+from hatch_skill_overlay.pins.needs.commands import Call, parse_call
 
 _MAX_DEPTH = 30
 _TOKEN = re.compile(
@@ -40,6 +43,11 @@ class Command:
     inner: list[Command] = field(default_factory=list)
     """The commands in parentheses and backticks, which leave `()` or `$()` in `words`."""
     heredoc: str = ""
+
+    @cached_property
+    def call(self) -> Call | None:
+        """The program that the command runs, with its arguments, if it runs any."""
+        return parse_call(self.words)
 
 
 def parse_commands(text: str, first_line: int) -> list[Command]:
