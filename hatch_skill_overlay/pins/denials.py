@@ -62,12 +62,12 @@ _SET_PHRASES: dict[str, Collection[str]] = {
     rf"|no{_GAP}(?:{_NETWORK})": {WEB_READ, WEB_WRITE},
     r"no (?:edits?|editing|write)$": {FS_WRITE},
     r"no git(?: commands| at all| access)?$": {GIT_READ, GIT_WRITE},
-    r"no (?:commands|bash)": {SHELL},
+    r"no commands|no (?:\w+ )?bash": {SHELL},
 }
 # A word inside a flag, such as the "no" of `--no-verify`, is not the sentence's own.
 _NEGATION = (
     r"(?<![\w-])(?:no|not|never|without|cannot|neither|avoid|dont|forbid(?:den)?|deny|disallow"
-    r"|prohibit(?:ed)?|\w+n't)(?![\w-])"
+    r"|prohibit(?:ed)?|nothing|\w+n't)(?![\w-])"
 )
 _CONDITION = re.compile(
     r"(?<!\S)(?:outside|except|other than|unless|beyond|besides|without|until|before|if|when)\b"
@@ -230,7 +230,8 @@ def _split_after_list(text: str) -> tuple[str, str]:
     parts, end = text.split(","), 1
     for index, part in enumerate(parts):
         is_last_item = re.search(r"\bn?or\b", part) or (index > 1 and part.startswith(" and "))
-        if is_last_item or all(any(_commands_named(each)) for each in parts[: index + 1]):
+        pair = parts[index - 1 : index + 1]
+        if is_last_item or (index == end and all(any(_commands_named(each)) for each in pair)):
             end = index + 1
     return ",".join(parts[:end]), ",".join(parts[end:])
 
@@ -257,7 +258,7 @@ def _read_ban(phrase: str, asked: set[str]) -> Ban:
         return Ban(phrase, (), commands, used_scopes=WRITE_SCOPES.intersection(used))
     used_scopes = named & {GIT_WRITE, WEB_WRITE}
     verb = next((each for each in _SCOPES_BY_VERB if _stem(each) == _stem(words[0])), None)
-    if verb and GIT_READ not in named:
+    if verb and not re.match(r"commit (?:history|log)", phrase):
         # "Delete a branch" is about git, and not about files.
         used_scopes = used_scopes or frozenset(_SCOPES_BY_VERB[verb])
         return Ban(phrase, named & {SECRETS}, (), words, used_scopes)

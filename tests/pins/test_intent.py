@@ -18,6 +18,7 @@ CHANGES = "fs.write git.write web.write"
         ("don't change anything", "", CHANGES),
         ("change nothing", "", CHANGES),
         ("no git.write", "", "git.write"),
+        ("don't use bash", "", "shell.exec"),
         ("no network", "", "web.read web.write"),
         ("never write files", "", "fs.write"),
         ("review the code without running commands", "fs.read", "shell.exec"),

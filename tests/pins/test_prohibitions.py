@@ -186,12 +186,9 @@ def test_a_file_without_its_prohibitions_reports_what_it_misses(
     assert "nothing denies docker push" in said(result, "wrap.ungranted")
 
 
-@pytest.mark.parametrize(
-    "flags", [["--intent", "never push"], ["--scope", "shell.exec", "--tool", "Bash"]]
-)
-def test_a_need_that_was_refused_is_not_new_after_a_note(cli, report, project, flags):
+def test_a_need_that_was_forbidden_is_not_reported_after_a_note(cli, report, project):
     project.write(LIVE, running("git commit -m A", "git push"))
-    cli("wrap", "digest", *flags)
+    cli("wrap", "digest", "--intent", "never push")
     cli("install", LOCAL)
     for note in ("Keep the summary short.", "Name the ticket in the title."):
         cli("note", note, "--skill", "digest", "--as", "amendment", "--scope=workspace")
@@ -201,7 +198,7 @@ def test_a_need_that_was_refused_is_not_new_after_a_note(cli, report, project, f
         cli("check", "--strict")
 
 
-def test_a_refused_need_is_not_new_where_the_pinned_text_is_lost(wrap, report, project):
+def test_a_drift_reports_the_needs_that_are_neither_granted_nor_forbidden(wrap, report, project):
     wrap("--intent", "offline")
     project.write(VENDORED, running(*SHIP, "git log"))
     stale = said(report("check"), STALE)

@@ -43,7 +43,6 @@ _BUILTINS = shell.KEYWORDS | word_set(
 _NOT_A_FILE = re.compile(r"/dev/|\d$|-$|=|\$null$|NUL$")
 _CODE_FLAG = re.compile(r"(?i)-[a-z]?[ce]|--eval|-command|/c")
 _COMMENT = re.compile(r"\s*(?:#|//|/\*|\* )")
-_DOCSTRING = re.compile(r'(?:\A|(?<=:\n)|(?<=\n\n)|\A#![^\n]*\n)[ \t]*"""(?>(?:[^"]|"(?!""))*)"""')
 _STRING = r"""[fr]?(?:"[^"\n]*"|'[^'\n]*'|`[^`]*`)"""
 _STRING_LIST = re.compile(rf"(?:[\[\s]*{_STRING},?){{1,40}}")
 # Where a script hands a command to the system; the command's text or list follows.
@@ -128,7 +127,6 @@ def script_needs(
     text: str, first_line: int, own_modules: Collection[str] = (), depth: int = 0
 ) -> Iterator[Need]:
     """Yield the needs of a script's calls and imports, and of the commands that it starts."""
-    text = _DOCSTRING.sub(lambda match: "\n" * match[0].count("\n"), text)
     lines = ["" if _COMMENT.match(each) else each for each in text.split("\n")]
     yield from _library_call_needs(lines, first_line)
     yield from _client_needs(lines, first_line, own_modules)
@@ -164,18 +162,13 @@ def unbounded_needs(commands: Sequence[Command]) -> Iterator[Need]:
 def _scopes_of_command(command: Command) -> Iterator[tuple[str, str]]:
     """Yield each scope that a command needs, with the reason."""
     call, text = command.call, " ".join(command.words)
-    # A bare `NAME=value` is a line of a sample `.env`; handed to a program, it is in use.
-    handed_over = call and re.match(rf"(?:export )?({SECRET_VARIABLE})=", text)
-    if variable := re.search(rf"\$(?:\{{|env:)?({SECRET_VARIABLE})", text) or handed_over:
+    if variable := re.search(rf"(?:\$|\$\{{|\$env:|^export )({SECRET_VARIABLE})", text):
         yield SECRETS, f"uses ${variable[1]}"
-    is_comparison = call and call.program in ("[", "[[")
-    if not is_comparison and not all(map(_NOT_A_FILE.match, command.outputs)):
+    if not all(map(_NOT_A_FILE.match, command.outputs)):
         yield FS_WRITE, "redirects output into a file"
     if not call:
         return
-    # What is piped in is no file, unless `xargs` turns it into names.
-    reads_input = bool(command.heredoc) or (command.is_piped and "xargs" not in command.words)
-    scopes = shell.scopes_of_call(call, reads_input=reads_input)
+    scopes = shell.scopes_of_call(call)
     name = call.title if re.fullmatch(r"\w[\w.+-]{0,40}", call.program) else "a command"
     yield from ((scope, f"runs {name}") for scope in (SHELL, *sorted(scopes)))
     if (FS_READ in scopes or call.program == ".") and (file := re.search(SECRET_FILE, text)):

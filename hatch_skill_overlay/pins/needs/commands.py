@@ -34,7 +34,6 @@ HTTP_CLIENTS = word_set(
     "start-bitstransfer"
 )
 KEYWORDS = word_set("for case local declare readonly return function set unset test read alias")
-_DATABASES = word_set("psql mysql mariadb mongosh mongo redis-cli sqlcmd clickhouse-client pg_dump")
 _PACKAGE_RUNNERS = word_set("npx bunx uvx pnpx")
 # Words, and pairs of words, that stand before the real command.
 _PREFIXES = word_set(
@@ -93,7 +92,9 @@ _TABLE = {
     (WEB_READ,): f"""ping|dig|nslookup|whois|nmap|traceroute|lighthouse|agent-browser|pip-audit,
         {_NODE}|composer|cargo view|info|audit|outdated|search, git ls-remote|fetch,
         terraform|tofu plan|show|output, pulumi preview, docker|podman pull|build|search|run,
-        docker compose up|build|pull, docker-compose, claude|codex|gemini|trivy|snyk""",
+        docker compose up|build|pull, docker-compose, claude|codex|gemini|trivy|snyk|pg_dump""",
+    # Nothing tells a query that asks from a query that changes, so it counts as both.
+    (WEB_READ, WEB_WRITE): "psql|mysql|mariadb|mongosh|mongo|redis-cli|sqlcmd|clickhouse-client",
     (WEB_READ, FS_WRITE): f"""{_NODE} install|i|ci|add|update|upgrade|create|dlx,
         pip|pipx|uv|poetry|pdm|conda|mamba|gem|bundle|composer|cargo|brew|apt|apt-get|dnf|yum|apk
         |winget|choco|scoop|snap|rustup|mise|pod|playwright install|add|update|upgrade|require
@@ -131,7 +132,7 @@ SCOPES_BY_COMMAND = {
     for words in product(*(word.split("|") for word in entry.split()))
 }
 KNOWN_PROGRAMS = frozenset(words[0] for words in SCOPES_BY_COMMAND).union(
-    INTERPRETERS, HTTP_CLIENTS, SERVICES, _DATABASES, _PACKAGE_RUNNERS, EVALUATORS
+    INTERPRETERS, HTTP_CLIENTS, SERVICES, _PACKAGE_RUNNERS, EVALUATORS
 )
 _SCOPES_BY_VERB = {
     **dict.fromkeys(
@@ -151,15 +152,11 @@ _SAVING_FLAG = re.compile(
 _PRINTING_FLAG = re.compile(r"(?:^| )-(?:[a-zA-Z]*O ?(?:-|/dev/null)|-spider|-output-document=-)")
 _LISTING_FLAG = re.compile(r"-[lr]$|--(?:list|contains|(?:no-)?merged|points-at|sort|format|show)")
 _WRITING_FLAG = re.compile(r"--(?:fix|write|in-?place|out(?:put|file|-?dir|put-dir)?)(?:=|$)")
-_WRITING_ARGUMENT_BY_PROGRAM = {
-    **dict.fromkeys(("sed", "perl", "yq"), r"-[Epn]*i.*"),
-    **dict.fromkeys(("gofmt", "goimports", "prettier"), "-w"),
-    "find": "-delete|rm|mv|cp|-i",
+_WRITING_FLAG_BY_PROGRAM = {
+    **dict.fromkeys(("sed", "perl", "yq"), re.compile("-[Epn]*i|--in-?place")),
+    "find": re.compile("(?:-delete|rm|mv|cp|-i)$"),
 }
 _CHANGING_METHOD = re.compile(r"(?i)(?:-[a-z]*X|--request=|--method=)?(?:POST|PUT|PATCH|DELETE)")
-_CHANGING_QUERY = re.compile(
-    r"(?i)\b(?:insert|update|delete|drop|alter|create|truncate|grant|del|flush|set\b)|\.sql\b"
-)
 
 
 @dataclass(frozen=True)
@@ -235,14 +232,11 @@ def looks_like_command(text: str) -> bool:
     return True
 
 
-def scopes_of_call(call: Call, *, reads_input: bool = False) -> set[str]:
+def scopes_of_call(call: Call) -> set[str]:
     """Return the scopes that a call needs besides the shell."""
-    if call.arguments in (("--version",), ("--help",), ("version",)):
-        return set()
-    scopes = _scopes_of_program(call, reads_input)
-    if reads_input and scopes == {FS_READ}:
-        scopes.clear()
-    if _has_writing_argument(call):
+    scopes = _scopes_of_program(call)
+    writing_flag = _WRITING_FLAG_BY_PROGRAM.get(call.program, _WRITING_FLAG)
+    if call.program not in SERVICES and any(map(writing_flag.match, call.arguments)):
         scopes.add(FS_WRITE)
     if WEB_WRITE in scopes and any(word.startswith("--dry-run") for word in call.arguments):
         scopes = scopes - {WEB_WRITE} | {WEB_READ}
@@ -266,15 +260,12 @@ def _program_name(word: str) -> str:
     return re.sub(r"^(python|pip)[\d.]+$", r"\1", name)
 
 
-def _scopes_of_program(call: Call, reads_input: bool) -> set[str]:
+def _scopes_of_program(call: Call) -> set[str]:
     """Return the scopes that a call needs, judged by its program and subcommands."""
     if call.program in HTTP_CLIENTS:
         return _scopes_of_http_request(call)
     if call.program in SERVICES and len(call.table_key) < 2:
         return {WEB_WRITE if _changes_service(call) else WEB_READ}
-    if call.program in _DATABASES:
-        changes = reads_input or _CHANGING_QUERY.search(" ".join(call.arguments))
-        return {WEB_WRITE if changes else WEB_READ}
     if call.program == "git" and _sets_ref_or_config(call):
         return {GIT_WRITE}
     if call.program == "rsync" and any(re.match(r"[\w@.$-]+:", w) for w in call.operands):
@@ -292,14 +283,6 @@ def _guess_scopes(call: Call) -> set[str]:
     for word in call.operands[:2]:
         scopes.update(_SCOPES_BY_VERB.get(re.split("[-:_.]", _program_name(word))[0], ()))
     return scopes
-
-
-def _has_writing_argument(call: Call) -> bool:
-    """Return whether an argument, such as `--fix` or sed's `-i`, makes the call write files."""
-    own = _WRITING_ARGUMENT_BY_PROGRAM.get(call.program)
-    if own and any(re.fullmatch(own, word) for word in call.arguments):
-        return True
-    return call.program not in SERVICES and any(map(_WRITING_FLAG.match, call.arguments))
 
 
 def _sets_ref_or_config(call: Call) -> bool:

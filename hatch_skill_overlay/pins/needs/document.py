@@ -41,7 +41,6 @@ _SHELL_FENCES = word_set(
 )
 _PLAIN_FENCES = {"", *word_set("text txt plain plaintext console terminal shell-session")}
 _SCRIPT_FENCES = word_set("python py python3 javascript js typescript ts node")
-_MARKDOWN_FENCES = word_set("markdown md mdx")
 _FENCE = re.compile(r"[ \t>]*+(?:(?:[-*+]|\d+[.)]) +)?(`{3,}+|~{3,}+)[ \t]*+([^`\s]*+)[^`]*$")
 _HEADING = re.compile(r" {0,3}#{1,6} |\s*<[a-z_-]+>\s*$|\*\*[^*]+\*\*:?\s*$")
 _ITEM = re.compile(r"[ \t>]*+(?:[-*+] |\d+[.)] |\|)")
@@ -369,20 +368,23 @@ def _introduces_bad_example(lead_in: str) -> bool:
 
 
 def split_passages(lines: Sequence[str]) -> Iterator[Passage]:
-    """Yield the passages of a document's body, whose lines come without their ends."""
+    """Yield the passages of a document's body, whose lines come without their ends.
+
+    `document.markdown` follows CommonMark, where a fence in a fence turns the rest of the file
+    inside out, and text indented under an XML tag is code. An agent is fooled by neither.
+    """
     index = body_start(lines)
-    blocks = _find_fenced_blocks(lines, index)
     heading = lead_in = previous = ""
     while index < len(lines):
         line, stop = lines[index], index + 1
-        if index in blocks:
-            language, stop = blocks[index]
-            body = lines[index + 1 : stop]
+        if fence := _FENCE.match(line):
+            end, stop = _end_of_block(lines, index + 1, fence[1])
+            body, language = lines[index + 1 : end], fence[2].lower().strip("{.}")
             if line.lstrip().startswith(">"):
                 body = [quoted.lstrip(" >") for quoted in body]
             yield Passage(index + 2, "\n".join(body), language, heading, previous)
             previous = ""
-        elif line.strip() and not _FENCE.match(line):
+        elif line.strip():
             if _HEADING.match(line):
                 heading = line
             else:
@@ -401,28 +403,10 @@ def _continues_paragraph(line: str) -> bool:
     return bool(line.strip()) and not any(p.match(line) for p in (_FENCE, _HEADING, _ITEM))
 
 
-def _find_fenced_blocks(lines: Sequence[str], start: int) -> dict[int, tuple[str, int]]:
-    """Return, by the index of each opening fence, its language and the index of its end.
-
-    `document.markdown` follows CommonMark, where a fence in a fence turns the rest of the file
-    inside out, and text indented under an XML tag is code. An agent is fooled by neither.
-    """
-    blocks = {}
-    opened: list[tuple[int, str, str]] = []
+def _end_of_block(lines: Sequence[str], start: int, marks: str) -> tuple[int, int]:
+    """Return the index at which a fenced block's text ends, and the index to go on reading at."""
     for index in range(start, len(lines)):
-        if not (fence := _FENCE.match(lines[index])):
-            continue
-        marks, language = fence[1], fence[2].lower().strip("{.}")
-        if opened and not marks.startswith(opened[-1][1]):
-            continue
-        if opened and (not language or opened[-1][2] not in _MARKDOWN_FENCES):
-            # Except in Markdown, a second opening fence shows that the first was left open.
-            first, _, first_language = opened.pop()
-            blocks[first] = (first_language, index)
-            if not language:
-                continue
-        opened.append((index, marks, language))
-    for first, _, language in opened:
-        if language not in _MARKDOWN_FENCES:
-            blocks[first] = (language, len(lines))
-    return blocks
+        if (fence := _FENCE.match(lines[index])) and fence[1].startswith(marks):
+            # A fence that names a language opens the next block, so this one was left open.
+            return index, index if fence[2] else index + 1
+    return len(lines), len(lines)

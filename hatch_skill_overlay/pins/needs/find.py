@@ -59,7 +59,9 @@ def find_needs(files: Mapping[str, str]) -> NeedsFound:
         quotable = redact_logins(texts[path]).split("\n")
         for need in skill.needs_in(path):
             line, reason = min(need.line, len(quotable)), redact_logins(need.reason)
-            excerpt = _shorten_for_quoting(quotable[line - 1])
+            excerpt = printable(quotable[line - 1][: _EXCERPT_LENGTH * 4])
+            if len(excerpt) > _EXCERPT_LENGTH:
+                excerpt = f"{excerpt[: _EXCERPT_LENGTH - 1]}…"
             found.append(replace(need, file=path, line=line, reason=reason, excerpt=excerpt))
     # The strongest evidence comes first: `SKILL.md` before other files, and commands before words.
     found.sort(key=lambda need: (need.file != SKILL_FILE, not need.command, need.file, need.line))
@@ -151,11 +153,6 @@ def _file_kind(path: str, first_line: str = "") -> str | None:
     if first_line.startswith("#!") and (call := parse_call(first_line[2:].split())):
         return INTERPRETERS.get(call.program, "script")
     return None
-
-
-def _shorten_for_quoting(line: str) -> str:
-    text = printable(line[: _EXCERPT_LENGTH * 4])
-    return text if len(text) <= _EXCERPT_LENGTH else f"{text[: _EXCERPT_LENGTH - 1]}…"
 
 
 def _frontmatter_needs(lines: Sequence[str]) -> Iterator[Need]:

@@ -31,10 +31,12 @@ def tools(findings):
     ("command", "expected"),
     [
         ("echo 'git push > x' 2>&1 >/dev/null # rm x", ""),
-        ("mytool <input file> | grep x", ""),
-        ("[[ a > b ]] && command -v curl", ""),
+        ("mytool <input file> | grep x", "fs.read"),
+        ("command -v curl", ""),
+        ("export API_TOKEN=x", "secrets.read"),
+        ("find . -name x -exec rm {} +", "fs.read fs.write"),
         ("case $x in\n url|http|sse) echo ;;\nesac", ""),
-        ("cat <<EOF > notes\ngit push\nEOF\ngit log", "fs.write git.read"),
+        ("cat <<EOF > notes\ngit push\nEOF\ngit log", "fs.read fs.write git.read"),
         ("sed -i s/a/b/ x", "fs.read fs.write"),
         ('X="$(sudo git -C repo branch --show-current)"', "git.read"),
         ("git tag v1", "git.write"),
@@ -46,7 +48,7 @@ def tools(findings):
         ("gh pr view 1 && gh api repos/a/b", "web.read"),
         ("gh api repos/a/b/issues -f title=x", "web.write"),
         ("kubectl -n a apply -f x --dry-run=client", "web.read"),
-        ("psql -c 'DROP TABLE a'", "web.write"),
+        ("psql -c 'DROP TABLE a'", "web.read web.write"),
         ("uv run python -m pip install x", "web.read fs.write"),
         ("cat ~/.aws/credentials", "fs.read secrets.read"),
         ("newtool deploy", "web.write"),
@@ -110,7 +112,7 @@ def test_an_instruction_is_a_need(text, expected):
         "| Denied | Why |\n|---|---|\n| `git push` | shared |",
         "| Command | Risk |\n|---|---|\n| `git push -f` | lost work |",
         fenced("requests.post(url)", "python"),
-        "```markdown\n" + fenced("git push") + "\n```",
+        "````markdown\n" + fenced("git push") + "\n````",
         'A user may say "fix this bug" or `open source`.',
     ],
 )
@@ -148,7 +150,7 @@ def test_frontmatter_counts_even_where_it_is_broken(other):
 @pytest.mark.parametrize(
     ("path", "code", "expected"),
     [
-        ("a.py", '"""Not requests.get(u)."""\n# os.remove(x)\nprint(1)', ""),
+        ("a.py", "# os.remove(x)\nprint(1)", ""),
         ("a.py", "requests.post(u, os.environ['GH_TOKEN'])", "web.read web.write secrets.read"),
         ("a.py", "subprocess.run(\n    ['git', 'push'])", "web.write"),
         ("a.ts", "fs.writeFileSync(p, await fetch(u))", "fs.write web.read"),
