@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -81,8 +80,9 @@ def note(
         installed.current_places(workspace),
         Layer(scope),
         library=library and absolute_path(library),
+        workspace=workspace,
         choice=choice,
-        export_folder=Path.cwd() if exports else None,
+        exports=exports,
         name=name,
         description=description and decode(os.fsencode(description)),
         is_verbatim=verbatim,
@@ -93,15 +93,13 @@ def note(
         verdict.print_verdict(lesson.match, lesson.matcher, lesson.target)
         output.print_diagnostics(lesson.diagnostics)
     try:
-        outcome = _ask_and_record(lesson, yes or exports, as_json, workspace)
+        outcome = _ask_and_record(lesson, yes or exports, as_json)
     except SkillOverlayError as problem:
         outcome = _Outcome(diagnostics=problem.diagnostics)
     _print_outcome(outcome, lesson, as_json)
 
 
-def _ask_and_record(
-    lesson: Lesson, follows_verdict: bool, as_json: bool, workspace: Path | None
-) -> _Outcome:
+def _ask_and_record(lesson: Lesson, follows_verdict: bool, as_json: bool) -> _Outcome:
     """Settle where the lesson goes, asking the user if need be, and write it there."""
     recommended, previewed = lesson.recommendation(), None
     choice = lesson.request.choice or recommended
@@ -118,10 +116,13 @@ def _ask_and_record(
     if choice == "cancel":
         return _Outcome("Nothing was written.")
     if choice == "duplicate":
-        return _set_aside(lesson, workspace) if lesson.addition else _Outcome(_DUPLICATE)
+        if not lesson.addition:
+            return _Outcome(_DUPLICATE)
+        notice = recording.set_aside(lesson)
+        return _Outcome("No skill was changed.", (notice,), set_aside=notice.path)
     if choice == "new" and can_ask:
         lesson = _ask_name_and_description(lesson)
-    action = "export" if lesson.request.export_folder else choice
+    action = "export" if lesson.request.exports else choice
     change, diagnostics = recording.record_lesson(lesson, action)
     if not change.needs_writing:
         return _Outcome(_DUPLICATE)
@@ -150,33 +151,17 @@ def _ask_where(lesson: Lesson, recommended: str) -> tuple[str, Lesson]:
 
 def _ask_name_and_description(lesson: Lesson) -> Lesson:
     """Ask for whichever of the two the flags did not give, until the answer is valid."""
-
-    def ask(question: str, default: str, with_answer: Callable[[str], Lesson]) -> Lesson:
-        while True:
-            try:
-                return with_answer(click.prompt(question, default, err=True))
-            except SkillOverlayError as problem:
-                output.print_diagnostics(problem.diagnostics)
-
-    name, description = lesson.request.name, lesson.request.description
-    if name is None:
-        name = ask("Name", lesson.name, lambda answer: lesson.named(answer, None)).name
-    lesson = lesson.named(name, description)
-    if description is None:
-        question = "Description (what it is for, and when to use it)"
-        return ask(question, lesson.description, lambda answer: lesson.named(name, answer))
-    return lesson
-
-
-def _set_aside(lesson: Lesson, workspace: Path | None) -> _Outcome:
-    """Keep a seeming duplicate in the store, say how to add it, and change no skill."""
     request = lesson.request
-    flags = ["--scope", "workspace"] * (request.layer is Layer.WORKSPACE)
-    flags += ["--export"] * bool(request.export_folder) + ["--verbatim"] * request.is_verbatim
-    flags += ["--library", str(request.library)] * bool(request.library)
-    flags += ["--workspace", str(workspace)] * bool(workspace)
-    notice = recording.set_aside(lesson, flags)
-    return _Outcome("No skill was changed.", (notice,), set_aside=notice.path)
+    lesson.named(request.name, request.description)  # No answer can mend an invalid flag.
+    question = "Description (what it is for, and when to use it)"
+    while True:
+        try:
+            name = request.name or click.prompt("Name", lesson.name, err=True)
+            default = lesson.named(name, None).description
+            description = request.description or click.prompt(question, default, err=True)
+            return lesson.named(name, description)
+        except SkillOverlayError as problem:
+            output.print_diagnostics(problem.diagnostics)
 
 
 def _print_outcome(outcome: _Outcome, lesson: Lesson, as_json: bool) -> None:
@@ -213,9 +198,5 @@ def _summary(action: str, written: Path, target: LibrarySkill | None, has_error:
         return f"Added to {path}. Fix the error, then run 'skill-overlay apply'."
     if not target.installed:
         return f"Added to {path}. Run 'skill-overlay build' to put it into {target.name}."
-    rebuild = (
-        " Run 'skill-overlay build' to put it into the project's skill too."
-        if target.source
-        else ""
-    )
-    return f"Added to {path}. It is in effect in {target.name}.{rebuild}"
+    rebuild = " Run 'skill-overlay build' to put it into the project's skill too."
+    return f"Added to {path}. It is in effect in {target.name}.{rebuild if target.source else ''}"

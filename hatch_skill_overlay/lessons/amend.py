@@ -75,7 +75,10 @@ def amend(
         change = plan_amendment(skill, lesson, layer, places)
         if change.needs_writing:
             real = _real_overlay_path(change.path, skill, layer, places)
-            if layer is Layer.WORKSPACE or _is_in_workspace(real, places):
+            # A personal overlay may be a link into a workspace. The home folder counts as none.
+            home, folders = real_path(places.home.path), map(real_path, places.workspaces)
+            shared = (folder for folder in folders if not home.is_relative_to(folder))
+            if layer is Layer.WORKSPACE or any(map(real.is_relative_to, shared)):
                 refuse_secrets(lesson, "a file in the workspace")
             commit(Plan.of([replace(change, path=real)]))
         if layer is Layer.WORKSPACE:
@@ -93,12 +96,12 @@ def amend(
     return change, [*applied, *overlay.diagnostics, *found]
 
 
-def plan_export(skill: LibrarySkill, lesson: str, here: Path, places: Places) -> Change:
+def plan_export(skill: LibrarySkill, lesson: str, places: Places) -> Change:
     """Return the change that writes the lesson to an `AMENDMENT.yaml`.
 
     An earlier amendment of the same version grows; any other file is left alone.
     """
-    folder, header = _export_folder(skill) or here, _export_header(skill, places)
+    folder, header = _export_folder(skill) or Path.cwd(), _export_header(skill, places)
     paths = (folder / f"AMENDMENT{f'-{n}' if n > 1 else ''}.yaml" for n in count(1))
     path = next(path for path in paths if not reader.lexists(path) or _can_grow(path, header))
     old = reader.bytes_or_none(path)
@@ -207,12 +210,6 @@ def _overlay_names(skill: LibrarySkill) -> list[str]:
     """Return the folder names under which a project's skill may have an overlay."""
     assert skill.source is not None
     return skill.source.overlay_names(skill.name.rpartition(":")[2])
-
-
-def _is_in_workspace(real: Path, places: Places) -> bool:
-    """Return whether a path is in a workspace. The home folder and its parents count as none."""
-    folders, home = map(real_path, places.workspaces), real_path(places.home.path)
-    return any(real.is_relative_to(each) and not home.is_relative_to(each) for each in folders)
 
 
 def _real_overlay_path(path: Path, skill: LibrarySkill, layer: Layer, places: Places) -> Path:

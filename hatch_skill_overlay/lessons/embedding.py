@@ -114,11 +114,9 @@ def load_model() -> Model:
     try:
         return Model()
     except ImportError as problem:
-        raise NoModelError(
-            f"the 'match' extra is not installed ({problem})",
-            "To compare by meaning as well, "
-            'run: pip install huggingface-hub onnxruntime "tokenizers<1"',
-        ) from None
+        command = 'pip install huggingface-hub onnxruntime "tokenizers<1"'
+        hint = f"To compare by meaning as well, run: {command}"
+        raise NoModelError(f"the 'match' extra is not installed ({problem})", hint) from None
 
 
 def find_model() -> tuple[Path, Path]:

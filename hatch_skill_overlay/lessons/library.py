@@ -55,10 +55,8 @@ class LibrarySkill:
     version: str | None = None
     installed: tuple[InstalledSkill, ...] = ()
     source: SkillSource | None = None
-    is_meta: bool = False
-    """Whether the skill works on other skills, and so would match any note about them."""
 
-    @property
+    @cached_property
     def text(self) -> str:
         """The skill's whole text, with its overlays merged in."""
         return LayeredText(self.spans).text
@@ -81,10 +79,10 @@ class LibrarySkill:
         """The skill's lines, each with the file and line number that it comes from."""
         lines = []
         for span in self.spans:
-            on_disk = (
-                split_lines(read_searchable(span.path)) if span.path and not span.first else []
-            )
-            numbers = {text: number for number, text in reversed(list(enumerate(on_disk, 1)))}
+            numbers: dict[str, int] = {}
+            if span.path and not span.first:
+                for index, text in enumerate(split_lines(read_searchable(span.path))):
+                    numbers.setdefault(text, index + 1)
             for offset, text in enumerate(span.lines):
                 number = span.first + offset if span.first else numbers.get(text)
                 lines.append(SourceLine(text, span.path, number))
@@ -124,9 +122,8 @@ class Library:
         if not matching(name, list(copies)):
             raise SkillOverlayError(unknown_skill_error(name, self.names))
         copy = resolve(name, list(copies))
-        return replace(
-            copies[copy], installed=tuple(dict.fromkeys([copy, *copies[copy].installed]))
-        )
+        skill = copies[copy]
+        return replace(skill, installed=tuple(dict.fromkeys([copy, *skill.installed])))
 
     def without_overlays(self) -> Library:
         """Return the skills as their authors know them."""
@@ -165,11 +162,10 @@ def load_library(places: Places, folder: Path | None = None) -> Library:
 
 
 def is_meta(text: str) -> bool:
-    """Return whether a skill is tagged `meta-skill` or `pipeline`, in `tags` or `metadata.tags`."""
-    tags = " ".join(
-        [*frontmatter_texts(text, "tags"), *frontmatter_texts(text, "metadata", "tags")]
-    )
-    return not {"meta-skill", "pipeline"}.isdisjoint(re.findall(r"\w[\w-]*", tags.lower()))
+    """Return whether a skill is tagged as working on other skills, and so would match any note."""
+    tags = [*frontmatter_texts(text, "tags"), *frontmatter_texts(text, "metadata", "tags")]
+    words = re.findall(r"\w[\w-]*", " ".join(tags).lower())
+    return "meta-skill" in words or "pipeline" in words
 
 
 def _from_installed(
@@ -190,7 +186,7 @@ def _from_installed(
             base, overlays = plan.files[0].base, plan.overlays
     spans = _merged_spans(base, overlays.every, skill.file, live)
     version = skill.version or version_in(base)
-    return LibrarySkill(skill.name, spans, version, installed=(skill,), is_meta=is_meta(base))
+    return LibrarySkill(skill.name, spans, version, installed=(skill,))
 
 
 def _has_recorded_changes(skill: InstalledSkill) -> bool:
@@ -220,7 +216,7 @@ def _from_source(
     problems += (each for each in found if each.is_error)
     version, base = version_in(base), base or written
     spans = _merged_spans(base, overlays, source.file, written)
-    return LibrarySkill(source.label(name), spans, version, source=source, is_meta=is_meta(base))
+    return LibrarySkill(source.label(name), spans, version, source=source)
 
 
 def _merged_spans(

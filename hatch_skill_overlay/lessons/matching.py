@@ -20,7 +20,7 @@ from typing import Literal
 
 from hatch_skill_overlay.diagnostics import SkillOverlayError, error
 from hatch_skill_overlay.lessons.embedding import Model, NoModelError, load_model
-from hatch_skill_overlay.lessons.library import Library, LibrarySkill, SourceLine
+from hatch_skill_overlay.lessons.library import Library, LibrarySkill, SourceLine, is_meta
 from hatch_skill_overlay.lessons.sentences import (
     FUNCTION_WORDS,
     NOT,
@@ -123,7 +123,7 @@ class Matcher:
         except NoModelError as problem:
             self.diagnostics += problem.diagnostics
         self.method = "embedding" if self._model else "bm25"
-        self._skills = [skill for skill in library.skills if not skill.is_meta]
+        self._skills = [skill for skill in library.skills if not is_meta(skill.text)]
         self._summaries = _Index([skill.summary for skill in self._skills], self._model)
         self._texts = _Index([f"{skill.summary} " * 5 + skill.text for skill in self._skills], None)
         self._indexed = cache(lambda skill: _IndexedSkill(skill, self._model))

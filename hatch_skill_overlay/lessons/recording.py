@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import shlex
 import textwrap
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import count
@@ -74,29 +74,26 @@ class NoteRequest:
     places: Places
     layer: Layer
     library: Path | None
+    workspace: Path | None
     choice: str | None
     """`amendment` or `new`, if the user has decided."""
-    export_folder: Path | None
-    """Set for an export, which goes there unless it can lie beside the skill."""
+    exports: bool
     name: str | None
     description: str | None
     is_verbatim: bool
 
     def fit_to_share(self, text: str) -> tuple[str, list[Diagnostic]]:
         """Return the text as it may be written, and a note if that differs. Raise for a secret."""
-        if not self.export_folder and self.layer is not Layer.WORKSPACE:
+        if not self.exports and self.layer is not Layer.WORKSPACE:
             return text, []
-        destination = "an export" if self.export_folder else "a file in the workspace"
+        destination = "an export" if self.exports else "a file in the workspace"
         amend.refuse_secrets(text, destination)
         shared, placeholders = anonymise(text, self.places.home.path)
         if self.is_verbatim or shared == text:
             return text, []
         message = f"others read {destination}, so private details are now: {' '.join(placeholders)}"
-        return shared, [
-            note(
-                "note.anonymised", message, hint="To keep the note as you typed it, add --verbatim."
-            )
-        ]
+        hint = "To keep the note as you typed it, add --verbatim."
+        return shared, [note("note.anonymised", message, hint=hint)]
 
 
 @dataclass(frozen=True)
@@ -148,10 +145,10 @@ class Lesson:
         """The folder that a new skill goes into."""
         request, places = self.request, self.request.places
         agent = BY_HOST.get(places.project.settings.host, BY_HOST[CLAUDE])
-        if request.library or request.layer is Layer.PERSONAL:
-            return request.library or places.home.path_for(
-                agent.host, agent.personal_install_folder
-            )
+        if request.library:
+            return request.library
+        if request.layer is Layer.PERSONAL:
+            return places.home.path_for(agent.host, agent.personal_install_folder)
         return amend.workspace_root(places) / (agent.project_install_folder or PROJECT_FOLDERS[0])
 
     def recommendation(self) -> Verdict:
@@ -159,7 +156,7 @@ class Lesson:
         if self.target:
             is_known = self.match.verdict == "duplicate" or not self.addition
             return "duplicate" if is_known else "amendment"
-        if self.request.export_folder or self.request.choice == "amendment":
+        if self.request.exports or self.request.choice == "amendment":
             names = ", ".join(each.skill.name for each in self.match.candidates)
             hint = "Name the skill with --skill NAME." + (names and f" The closest: {names}.")
             message = "no skill is about this note's subject, so the note was not added"
@@ -177,10 +174,9 @@ class Lesson:
         if name is not None:
             require_valid_name(name)
             if _is_taken(self.folder / name) or name in self.matcher.library.names:
+                message = f"'{name}' exists already"
                 hint = "Choose another name, or add to that skill with --as amendment."
-                raise SkillOverlayError(
-                    error("skill.exists", f"'{name}' exists already", hint=hint)
-                )
+                raise SkillOverlayError(error("skill.exists", message, hint=hint))
         if description is not None and not 0 < len(description.strip()) <= MAX_DESCRIPTION:
             message = f"the description has {len(description.strip()):,} characters"
             hint = f"Say in 1 to {MAX_DESCRIPTION:,} characters what the skill is for."
@@ -191,10 +187,8 @@ class Lesson:
         """Return the change to the target's overlay, or to its export."""
         request = self.request
         assert self.target is not None
-        if request.export_folder:
-            return amend.plan_export(
-                self.target, self.addition, request.export_folder, request.places
-            )
+        if request.exports:
+            return amend.plan_export(self.target, self.addition, request.places)
         return amend.plan_amendment(self.target, self.addition, request.layer, request.places)
 
 
@@ -203,14 +197,13 @@ def compare_note(text: str, request: NoteRequest, skill_name: str | None) -> Les
     shared, notes = request.fit_to_share(text)
     notes = notes or request.fit_to_share(request.description or "")[1]
     library = load_library(request.places, request.library)
-    if request.export_folder:
+    if request.exports:
         # What your own overlay says is still news to the skill's author.
         library = library.without_overlays()
     named, matcher = library.find(skill_name) if skill_name else None, Matcher(library)
     match = matcher.match(shared, named)
-    return Lesson(
-        request, text, matcher, match, named or match.target, (*matcher.diagnostics, *notes)
-    )
+    diagnostics = (*matcher.diagnostics, *notes)
+    return Lesson(request, text, matcher, match, named or match.target, diagnostics)
 
 
 def record_lesson(lesson: Lesson, action: str) -> tuple[Change, tuple[Diagnostic, ...]]:
@@ -235,16 +228,20 @@ def record_lesson(lesson: Lesson, action: str) -> tuple[Change, tuple[Diagnostic
     return change, places.without_ignored(unique(found))
 
 
-def set_aside(lesson: Lesson, flags: Sequence[str]) -> Diagnostic:
-    """Keep a seeming duplicate in the personal store, and say how to add it with these flags."""
-    data, places = f"{lesson.typed}\n".encode(), lesson.request.places
+def set_aside(lesson: Lesson) -> Diagnostic:
+    """Keep a seeming duplicate in the personal store, and say how to add it all the same."""
+    data, request, places = f"{lesson.typed}\n".encode(), lesson.request, lesson.request.places
     path = places.home.store / SAVED / "notes" / f"{digest(data)[:12]}.md"
     with writing(places):
         commit(Plan.of([Change.to(path, data)]))
     skill = lesson.match.candidates[0].skill.name
     command = ["skill-overlay", "note", "--file", str(path), "--skill", skill, "--as", "amendment"]
+    command += ["--scope", "workspace"] * (request.layer is Layer.WORKSPACE)
+    command += ["--export"] * request.exports + ["--verbatim"] * request.is_verbatim
+    command += ["--library", str(request.library)] * bool(request.library)
+    command += ["--workspace", str(request.workspace)] * bool(request.workspace)
     message = f"{skill} seems to say this already, so the note was only saved in this file"
-    hint = f"To add it anyway, run: {shlex.join([*command, *flags])}"
+    hint = f"To add it anyway, run: {shlex.join(command)}"
     return note("note.set-aside", message, path, hint=hint)
 
 
