@@ -154,7 +154,7 @@ def test_a_large_number_that_is_no_size_renders_as_in_plain_jinja(project, cli, 
 def test_includes_that_go_in_a_circle_are_stopped(project, errors):
     project.template(body="{% include ['twice.md'] %}\n")
     project.write("templates/twice.md", "{% include ['twice.md'] %}" * 2)
-    assert errors() == [("template.failed", "twice.md", 1)]
+    assert errors() == [("template.limit", "twice.md", 1)]
 
 
 @pytest.mark.parametrize("name", ["skills/qa/SKILL.md.tmpl", ".claude/skills/qa/SKILL.local.md"])

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 NO_BREAK_SPACE_HINT = "The line holds a no-break space (U+00A0). Retype it as a plain space."
 
-_BLOCK = re.compile(r"---[ \t]*\r?\n.*?\n---", re.DOTALL)
+_BLOCK = re.compile(r"---[ \t]*[\r\n].*?[\r\n]---", re.DOTALL)
 _KEY_LINE = re.compile(r"\s*([\w-]+):(?:[ \t]++(.*\S)?)?\s*")
 _KEY_AND_WORDS = re.compile(r"[\w-]+: +(?!(?:null|Null|NULL)\s*$)(\w[\w $-/;?\"\u2014]*)\r?\n")
 _PREAMBLE = re.compile(r"(?>(?:\s|<!--.*?-->)+)(?=---[ \t]*[\r\n]+[\w-]+:)", re.DOTALL)

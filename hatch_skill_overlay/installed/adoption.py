@@ -272,7 +272,7 @@ class Adoption:
 
 def version_of(known: str | None, upstream: str) -> str:
     """Return the known version, or else the version in the frontmatter, or the text's digest."""
-    return known or version_in(to_lf(upstream)) or text_digest(upstream)[:12]
+    return known or version_in(upstream) or text_digest(upstream)[:12]
 
 
 def unused_id(edit_id: str, record: Record) -> str:
@@ -360,7 +360,7 @@ def _as_yours(change: Unsettled) -> Difference:
 
 def _brings_new_version(change: Difference) -> bool:
     """Return whether the change replaces the version in the skill's frontmatter by another."""
-    old, new = version_in(to_lf(change.before or "")), version_in(to_lf(change.after))
+    old, new = version_in(change.before or ""), version_in(change.after)
     return change.file == SKILL_FILE and bool(old and new) and old != new
 
 

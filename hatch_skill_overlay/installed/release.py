@@ -25,7 +25,7 @@ from hatch_skill_overlay.disk.paths import folders_above, is_plain_path, is_port
 from hatch_skill_overlay.disk.reader import parse_stored, read_bytes
 from hatch_skill_overlay.document.frontmatter import Flaw, frontmatter_text, version_in
 from hatch_skill_overlay.document.names import SKILL_FILE
-from hatch_skill_overlay.document.text import decode, digest, is_utf8_data, searchable, to_lf
+from hatch_skill_overlay.document.text import decode, digest, is_utf8_data, searchable
 from hatch_skill_overlay.installed.installers import INSTALL_RECORD, may_come_from_source
 from hatch_skill_overlay.overlay.pointer import without_stamp_and_pointer
 from hatch_skill_overlay.project.outputs import as_left_out
@@ -156,7 +156,7 @@ def _prepare(release: Release, host: str, sharing: Sequence[str]) -> Release:
         main = replace(main, data=text.encode())
     # It comes last, so that an agent sees a new skill only once it is whole.
     files = {**dict(sorted(files.items())), SKILL_FILE: main}
-    version = release.version or version_in(to_lf(text)) or _digest_of_all(files)
+    version = release.version or version_in(text) or _digest_of_all(files)
     found = (*map(as_left_out, odd.values()), *warnings)
     return replace(release, files=files, version=version).with_diagnostics(found)
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from pathlib import Path
+from typing import NamedTuple
 
 from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, warning
 from hatch_skill_overlay.disk.git import ask_git
@@ -22,7 +23,7 @@ from hatch_skill_overlay.pins.denials import find_denials, is_denied
 from hatch_skill_overlay.pins.grant import check_runner, ungranted_needs
 from hatch_skill_overlay.pins.hazards import invisible_characters, secret_findings, unwaived_errors
 from hatch_skill_overlay.pins.needs.find import find_needs
-from hatch_skill_overlay.pins.scopes import Need
+from hatch_skill_overlay.pins.scopes import SHELL, Need, meets
 from hatch_skill_overlay.pins.wrapper import Pin, Wrapper, pin_digest, read_wrapper
 
 _COMMITS_SEARCHED = 20
@@ -47,8 +48,10 @@ class Drift:
     causes: tuple[str, ...]
     diff: str
     """The diff since the pin, which is empty if neither the store nor git has the pinned text."""
-    ungranted: Mapping[str, Need]
-    """The scopes and tools that the skill needs, and that are neither granted nor forbidden."""
+    new_needs: Mapping[str, Need]
+    """The scopes and tools that the skill has come to need, and that are not granted."""
+    undenied: tuple[str, ...]
+    """The skill's commands that a prohibition covers, and that only a new pin will deny."""
     is_personal_hand_edit: bool
     """Whether a personal skill was changed by hand. A new pin does not take such a change in."""
 
@@ -56,8 +59,11 @@ class Drift:
         """Return the warning that the skill no longer matches the wrapper's pin."""
         change = f"{' and '.join(self.causes)} changed {', '.join(self.files)}"
         message = f"{wrapper.name} no longer matches its pin: {change}"
-        if needs := [f"{name} ({need.file}:{need.line})" for name, need in self.ungranted.items()]:
+        needs = [f"{w} ({n.file}:{n.line})" for w, n in self.new_needs.items()]
+        if needs:
             message += f"; it needs {', '.join(needs)}, which the pin did not grant"
+        if commands := ", ".join(self.undenied):
+            message += f"; it runs {commands}, which you forbade and is not yet denied"
         hint = f"Review the change, then accept it with '{wrapper.command('wrap')} --repin'."
         if self.is_personal_hand_edit:
             hint = "Review the manual change, then keep it with 'edit --capture --why', or undo it."
@@ -139,19 +145,39 @@ def find_drift(wrapper: Wrapper, borrowed: BorrowedSkill) -> Drift | None:
     by_hand = _files_edited_by_hand(borrowed)
     # A personal skill's pin is upstream's text, so its digests do not show a change by hand.
     unseen = by_hand if borrowed.plan and not borrowed.plan.skill.workspace else []
-    if not (files := tuple(dict.fromkeys([*changed, *unseen]))):
+    changes = {
+        name: _explain_change(name, old.get(name), pinned, borrowed, name in by_hand)
+        for name in (*changed, *unseen)
+    }
+    if not changes:
         return None
-    changes = [_explain_change(n, old.get(n), pinned, borrowed, n in by_hand) for n in files]
     found = find_needs(borrowed.texts)
-    forbidden = find_denials(wrapper.prohibitions, found).scopes
-    allowed = (need for need in found.needs if not is_denied(need.command, wrapper.denied))
+    forbidden = find_denials(wrapper.prohibitions, found)
+    if SKILL_FILE in changes and changes[SKILL_FILE].pinned_text is None:
+        needs = [need for need in found.needs if need.scope not in forbidden.scopes]
+    else:
+        # The user has seen what the skill needed at the pin, even if that moved to another line.
+        texts = borrowed.texts | {name: each.pinned_text or "" for name, each in changes.items()}
+        seen = {(n.scope, n.tool, n.reason) for n in find_needs(texts).needs}
+        needs = [n for n in found.needs if (n.scope, n.tool, n.reason) not in seen]
+    needs = [need for need in needs if not is_denied(need.command, wrapper.denied)]
+    commands = forbidden.commands if meets(wrapper.runner.scopes, SHELL) else ()
     return Drift(
-        files,
-        tuple(dict.fromkeys(cause for cause, _ in changes)),
-        "".join(diff for _, diff in changes),
-        ungranted_needs([n for n in allowed if n.scope not in forbidden], *wrapper.runners),
+        tuple(changes),
+        tuple(dict.fromkeys(each.cause for each in changes.values())),
+        "".join(each.diff for each in changes.values()),
+        ungranted_needs(needs, *wrapper.runners),
+        tuple(sorted(each for each in commands if not is_denied(each, wrapper.denied))),
         bool(unseen),
     )
+
+
+class _FileChange(NamedTuple):
+    """Who changed a pinned file, its text at the pin if that is known, and the diff."""
+
+    cause: str
+    pinned_text: str | None
+    diff: str = ""
 
 
 def _files_edited_by_hand(borrowed: BorrowedSkill) -> list[str]:
@@ -165,8 +191,8 @@ def _files_edited_by_hand(borrowed: BorrowedSkill) -> list[str]:
 
 def _explain_change(
     name: str, digest: str | None, pinned: Pin, borrowed: BorrowedSkill, is_by_hand: bool
-) -> tuple[str, str]:
-    """Return who changed a file, and the diff. `digest` is the file's pinned digest, if any."""
+) -> _FileChange:
+    """Return who changed a file and how. `digest` is the file's pinned digest, if it has one."""
     files = borrowed.plan.files if borrowed.plan else ()
     live = next((file.live for file in files if file.live.name == name), None)
     new = borrowed.data if name == SKILL_FILE else borrowed.bundled.get(name, b"")
@@ -189,12 +215,13 @@ def _explain_change(
         if live and live.made_from not in (None, old):
             new = live.made_from or b""
     if old is None:
-        return cause, ""
+        return _FileChange(cause, None)
     # Redact first: a hunk may show the middle of a key, and not the line that marks it as a key.
     before, after = (redact(to_lf(searchable(data))) for data in (old, new))
     if "\0" in before + after:
-        return cause, ""
-    return cause, redact_logins(unified_diff(before, after, f"{label}/{name}", f"now/{name}"))
+        return _FileChange(cause, searchable(old))
+    diff = unified_diff(before, after, f"{label}/{name}", f"now/{name}")
+    return _FileChange(cause, searchable(old), redact_logins(diff))
 
 
 def _find_old_content(name: str, digest: str, borrowed: BorrowedSkill) -> bytes | None:

@@ -359,14 +359,13 @@ def _explain(problem: Exception) -> SkillOverlayError:
     # With no memory left even for a traceback, Python loses its error and gives a SystemError.
     if isinstance(problem, MemoryError | OverflowError | SystemError):
         return _LimitError("the template ran out of memory")
+    if isinstance(problem, RecursionError):
+        return _LimitError("includes, macros or tags are nested too deep, perhaps in a circle")
     message, hint = f"the template failed: {problem}", f"Fix the expression. {_RAW_HINT}"
     if isinstance(problem, UnicodeEncodeError):
         character = problem.object[problem.start]
         message = f"the template gives {character!r}, which is not a valid character"
         hint = "Correct the escape; if it comes from the folder's name, use a UTF-8 locale."
-    elif isinstance(problem, RecursionError):
-        message = "macros call each other without end, or tags are nested too deep"
-        hint = "Break the cycle."
     return template_failure(message[:_LONGEST_MESSAGE], hint)
 
 

@@ -163,6 +163,7 @@ def test_denials_follow_an_upgrade_as_a_fresh_wrap_would(cli, report, project, h
     home.write(LIVE, running("git commit -m A", "git push", "docker push app", "npm publish"))
     cli("apply")
     stale = said(report("check"), STALE)
+    assert "it runs docker push, which you forbade" in stale
     assert "it needs web.write" in stale
     assert "nothing denies npm publish" in said(report("wrap", LOCAL, "--repin"), "wrap.ungranted")
     assert "is not granted: npm publish." in " ".join(report("install", LOCAL)["not_enforced"])
@@ -186,9 +187,12 @@ def test_a_file_without_its_prohibitions_reports_what_it_misses(
     assert "nothing denies docker push" in said(result, "wrap.ungranted")
 
 
-def test_a_need_that_was_forbidden_is_not_reported_after_a_note(cli, report, project):
+@pytest.mark.parametrize(
+    "flags", [["--intent", "never push"], ["--scope", "shell.exec", "--tool", "Bash"]]
+)
+def test_a_need_that_was_refused_is_not_new_after_a_note(cli, report, project, flags):
     project.write(LIVE, running("git commit -m A", "git push"))
-    cli("wrap", "digest", "--intent", "never push")
+    cli("wrap", "digest", *flags)
     cli("install", LOCAL)
     for note in ("Keep the summary short.", "Name the ticket in the title."):
         cli("note", note, "--skill", "digest", "--as", "amendment", "--scope=workspace")
@@ -198,7 +202,7 @@ def test_a_need_that_was_forbidden_is_not_reported_after_a_note(cli, report, pro
         cli("check", "--strict")
 
 
-def test_a_drift_reports_the_needs_that_are_neither_granted_nor_forbidden(wrap, report, project):
+def test_a_refused_need_is_not_new_where_the_pinned_text_is_lost(wrap, report, project):
     wrap("--intent", "offline")
     project.write(VENDORED, running(*SHIP, "git log"))
     stale = said(report("check"), STALE)

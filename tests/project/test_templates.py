@@ -103,7 +103,7 @@ def test_a_fallback_is_no_undefined_name(project):
         ("{% if %}", "template.syntax"),
         ("{{ 1 | nofilter }}", "template.syntax"),
         ("{{ 1 / 0 }}", "template.failed"),
-        ("{% include 'part.md' %}", "template.failed"),
+        ("{% include 'part.md' %}", "template.limit"),
         ("{{ name.__class__ }}", "template.undefined"),
         ("{% include 'nope.md' %}", "template.failed"),
         ("{% include '../secret.md' %}", "template.failed"),

@@ -17,6 +17,7 @@ from hatch_skill_overlay.pins.needs.code import script_needs, shell_needs
 from hatch_skill_overlay.pins.needs.commands import (
     INTERPRETERS,
     KNOWN_PROGRAMS,
+    looks_like_command,
     parse_call,
     word_set,
 )
@@ -43,6 +44,15 @@ _KIND_BY_SUFFIX = {
     **dict.fromkeys(word_set(".md .mdx .markdown"), "document"),
     **dict.fromkeys(word_set(".sh .bash .zsh .fish .ps1 .psm1 .bat .cmd"), "shell"),
     **dict.fromkeys(word_set(".py .js .mjs .cjs .ts .mts .cts .rb .pl .php .lua .r"), "script"),
+}
+# By file name: how a skill calls on the file, and where the command is in a line of the file.
+_RECIPE_FILES = {
+    "makefile": (r"(?m)(?:`|^\s*)make\b", r"\t[@+-]*(.*)"),
+    "justfile": (r"(?m)(?:`|^\s*)just\b", r"\s+[@-]*(.*)"),
+    "package.json": (
+        r"\b(?:npm|pnpm|yarn|bun) \w",
+        r'(?:.*"scripts"\s*:\s*\{)?\s*"[^"]+"\s*:\s*"(.*?)(?<!\\)"',
+    ),
 }
 _NOT_FOR_THE_AGENT = re.compile(
     r"(?i)(?:^|/)(?:(?:tests?|examples?|evals?|fixtures|node_modules)/"
@@ -84,8 +94,9 @@ def find_new_scopes(
     found: dict[str, tuple[str, int]] = {}
     replaced = []
     for path in new.paths:
-        # An unchanged `SKILL.md` may refer to a file that is new.
-        if path not in old.paths or old_texts[path] != new_texts[path] or path == SKILL_FILE:
+        # An unchanged `SKILL.md` may refer to a new file, and a new one may use an old Makefile.
+        is_linked = path == SKILL_FILE or PurePosixPath(path).name.lower() in _RECIPE_FILES
+        if is_linked or path not in old.paths or old_texts[path] != new_texts[path]:
             replaced += [old.needs_in(path, new)] if path in old.paths else []
             for need in new.needs_in(path, old):
                 found.setdefault(need.scope, (path, need.line))
@@ -120,6 +131,11 @@ class _SkillTexts:
         if kind == "document":
             shared = set(other.passages(path) if other and path in other.paths else ())
             yield from document_needs(each for each in self.passages(path) if each not in shared)
+        elif recipes := _RECIPE_FILES.get(PurePosixPath(path).name.lower()):
+            is_used = re.search(recipes[0], self._texts.get(SKILL_FILE, ""))
+            for number, line in enumerate(lines if is_used else (), 1):
+                if (command := re.match(recipes[1], line)) and looks_like_command(command[1]):
+                    yield from shell_needs(parse_commands(command[1], number))
         elif kind and any(lines):
             yield Need(SHELL, 1, "the skill brings a script")
             if kind == "shell":

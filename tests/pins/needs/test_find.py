@@ -310,6 +310,18 @@ def test_a_script_is_read_through_its_imports(path, code, expected):
     assert scopes(read("", **{path: code})) == {"shell.exec", *expected.split()}
 
 
+@pytest.mark.parametrize(
+    ("path", "text", "order"),
+    [
+        ("Makefile", "out:\n\t@git push\n", "Run `make out`."),
+        ("package.json", '{"scripts": {\n  "out": "git push"\n}}', "Run `npm run out`."),
+    ],
+)
+def test_recipes_count_only_if_the_skill_calls_on_them(path, text, order):
+    assert "web.write" in scopes(read(order, **{path: text}))
+    assert scopes(read("Be brief.", **{path: text})) == set()
+
+
 def test_a_download_is_followed_from_step_to_step():
     saved = fenced(f"curl -o i.sh {URL}")
 
