@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -41,10 +41,17 @@ if TYPE_CHECKING:
 _MOST_FORM_WARNINGS = 2
 _WAITING = (Action.OUTDATED, Action.HELD, Action.DROPPED)
 _COLOURS = {
-    **dict.fromkeys((Action.INSTALLED, Action.UPGRADED), "green"),
+    **dict.fromkeys((Action.INSTALLED, Action.UPGRADED, Action.REPAIRED), "green"),
     **dict.fromkeys(_WAITING, "yellow"),
     Action.REFUSED: "red",
 }
+_allow_source_option = options.repeated(
+    "--allow-source",
+    "allowed_paths",
+    type=options.TypedPath(path_type=Path),
+    metavar="PATH",
+    help="Let the workspace's lock read this source outside the workspace.",
+)
 
 
 @options.json_command
@@ -61,6 +68,7 @@ _COLOURS = {
 @options.dry_run_option
 @flag("--force", help="Replace the skill or the files that are in the way, after saving a copy.")
 @options.accept_option
+@_allow_source_option
 def install(
     source: str | None,
     names: tuple[str, ...],
@@ -71,6 +79,7 @@ def install(
     dry_run: bool,
     force: bool,
     accept: bool,
+    allowed_paths: tuple[Path, ...],
     as_json: bool,
 ) -> None:
     """Install skills from git, a Python package, a folder or the lock.
@@ -93,7 +102,7 @@ def install(
     if source is None:
         layer = Layer(scope) if options.is_given("--scope") else None
         typed_hosts = hosts if options.is_given("--host") else ()
-        locked = versions.select_locked(places, layer, hosts=typed_hosts)
+        locked = versions.select_locked(places, layer, allowed_paths, hosts=typed_hosts)
         wanted = list(versions.locked_versions(locked, places, repositories))
     else:
         refuse_missing_wrapper(source, places)
@@ -103,7 +112,6 @@ def install(
         if only_list:
             _report_offer(opened.offer(folders[0], names, places), opened.commit, as_json)
             return
-        hold = None if force or opened.wrapper else HoldRule(accept)
         if opened.wrapper:
             from hatch_skill_overlay.installing.bounded import require_installable
 
@@ -112,6 +120,8 @@ def install(
                 plan = wrapped.limit_in_place(wrapped.borrowed.plan.skill, places, dry_run)
                 _report_limited(plan, wrapped.limits(plan.skill.hosts), dry_run, as_json)
                 return
+        elif not force:
+            hold = HoldRule(accept, pins=check_workspace_wrappers(places))
         with output.progress("Reading"):
             wanted, remarks = versions.wanted_from_source(
                 opened, names, folders, places, force=force, new_name=new_name
@@ -120,7 +130,8 @@ def install(
         results = install_wanted(wanted, places, force=force, dry_run=dry_run, hold=hold)
     if accept and not dry_run:
         results = [_accept_proposals(each, places) for each in results]
-    found = (d for each in results for d in each.diagnostics)
+    found = [d for each in results for d in each.diagnostics]
+    found += _broken_pin_warnings(results, places)
     diagnostics = without_ignored_warnings([*places.diagnostics, *found, *remarks], places)
     skills = [each.skill for each in results if each.plan]
     reached = {host for skill in skills for host in (*skill.hosts, *(w.host for w in skill.ways))}
@@ -129,20 +140,32 @@ def install(
         fields = {"skills": list(map(_install_json_fields, results, wanted)), **_decisions(results)}
         output.print_json(fields | (vars(limits) if limits else {}), diagnostics)
     else:
-        _print_results(results, map(_version_cell, results), diagnostics, dry_run)
-        new_locks = {w.lock.file for w in wanted if w.lock.workspace and not w.lock.entries}
-        for file in map(output.shown, filter(Path.is_file, sorted(new_locks))):
-            output.say(f"Commit {file}, so that 'skill-overlay install' works in every clone.")
-        if limits:
-            _print_limits(limits)
+        _print_results(results, diagnostics, dry_run)
+        _print_next_steps(wanted, limits)
     output.exit_on_errors(diagnostics)
 
 
+def _print_next_steps(wanted: Sequence[Wanted], limits: Limits | None) -> None:
+    """Name each new lock that the user should commit, and the limits of an `X.yaml`."""
+    new_locks = {w.lock.file for w in wanted if w.lock.workspace and not w.lock.entries}
+    for file in map(output.shown, filter(Path.is_file, sorted(new_locks))):
+        output.say(f"Commit {file}, so that 'skill-overlay install' works in every clone.")
+    if limits:
+        _print_limits(limits)
+
+
+def _broken_pin_warnings(results: Sequence[Install], places: Places) -> Iterator[Diagnostic]:
+    """Warn of each pin that an upgrade has left, as one from a lock or with `--force` can."""
+    upgraded = [each.skill for each in results if each.action is Action.UPGRADED]
+    for pin in check_workspace_wrappers(places) if upgraded else ():
+        if pin.drift and pin.covers(upgraded):
+            yield pin.drift.diagnostic(pin.wrapper)
+
+
 def _version_cell(result: Install) -> str:
-    """Return the version for the table, as `old -> new` if an upgrade changed it."""
-    version, previous = result.release.version or "", _previous_version(result)
-    is_change = result.action is Action.UPGRADED and previous != version
-    return f"{previous} -> {version}" if is_change else version
+    """Return the skill's version for the table, as `old -> new` if the version changes."""
+    old, new = _previous_version(result), result.release.version or ""
+    return f"{old} -> {new}" if old and old != new else new
 
 
 def _report_limited(plan: SkillPlan, limits: Limits, dry_run: bool, as_json: bool) -> None:
@@ -198,6 +221,7 @@ def _report_offer(offer: Offer, commit: str, as_json: bool) -> None:
 @flag("--rollback", help="Go back to the previous version. This needs no network.")
 @flag("--force", help="Hold nothing back. Files changed by hand are saved, and then replaced.")
 @options.accept_option
+@_allow_source_option
 def update(
     names: tuple[str, ...],
     scope: str | None,
@@ -207,6 +231,7 @@ def update(
     rollback: bool,
     force: bool,
     accept: bool,
+    allowed_paths: tuple[Path, ...],
     as_json: bool,
 ) -> None:
     """Upgrade the locked skills, and put your changes back in.
@@ -216,11 +241,9 @@ def update(
     you are asked what to do. --dry-run shows upstream's changes and their effect on yours.
     """
     options.forbid("--rollback", "--check", "--to")
-    from hatch_skill_overlay.pins.lint import PinState
-
     writes = not (check or dry_run)
     places = installed.current_places(None, to_write=writes)
-    locked = versions.select_locked(places, Layer(scope) if scope else None, names)
+    locked = versions.select_locked(places, Layer(scope) if scope else None, allowed_paths, names)
     repositories = Repositories(output.show_progress)
     if rollback:
         wanted = versions.previous_versions(locked, places, repositories, are_named=bool(names))
@@ -230,9 +253,6 @@ def update(
     news = [News([], None)] * len(wanted) if rollback else find_news(wanted, places, repositories)
     questions = _Questions(may_ask=walk.can_ask() and writes and not as_json)
     with nullcontext() if questions.may_ask else output.progress("Updating"):
-        pins = [each for each in check_workspace_wrappers(places) if each.wrapper.pin]
-        if rollback:  # Going back is the way to return to a pin that an install has left.
-            pins = [each for each in pins if each.state is not PinState.STALE]
         results = install_wanted(
             wanted,
             places,
@@ -240,7 +260,7 @@ def update(
             dry_run=not writes,
             is_rollback=rollback,
             is_update=not rollback,
-            hold=HoldRule(accept, questions.ask, pins),
+            hold=HoldRule(accept, questions.ask, check_workspace_wrappers(places)),
         )
     if writes:
         results = [questions.settle(each, places, accept) for each in results]
@@ -254,7 +274,7 @@ def update(
         output.print_json({"skills": skills, **_decisions(results)}, diagnostics)
     else:
         is_forecast = dry_run and not check
-        _print_results(results, map(_revision_cell, wanted), diagnostics, is_forecast)
+        _print_results(results, diagnostics, is_forecast)
         for change in (c for each in results if is_forecast for c in each.forecast.changes):
             output.print_diff(output.visible(change.diff or f"{change.file} was {change.change}\n"))
     if has_errors(diagnostics) or any(each.action is Action.OUTDATED for each in results):
@@ -328,12 +348,6 @@ def _outcome(result: Install, dry_run: bool) -> str:
     is_back = result.is_rollback and result.action is Action.UPGRADED
     word = "rolled back" if is_back else result.action
     return f"would be {word}" if dry_run and result.action is not Action.DROPPED else word
-
-
-def _revision_cell(wanted: Wanted) -> str:
-    """Return the revision for the table, as `old -> new` if it changed."""
-    old, new = (wanted.old_entry or wanted.entry).revision, wanted.entry.revision
-    return new if old == new else f"{old} -> {new}"
 
 
 @options.json_command
@@ -426,22 +440,19 @@ def _previous_version(result: Install) -> str | None:
 
 
 def _print_results(
-    results: Sequence[Install],
-    versions: Iterable[str],
-    diagnostics: Sequence[Diagnostic],
-    dry_run: bool,
+    results: Sequence[Install], diagnostics: Sequence[Diagnostic], dry_run: bool
 ) -> None:
-    """Print what needs the user, and count the rest. `versions` has a cell for each result."""
+    """Print what needs the user, and count the rest."""
     changed = [each for each in results if each.action is not Action.UNCHANGED]
     rows, named = [], []
-    for result, version in zip(results, versions, strict=True):
+    for result in results:
         if result.action is Action.UNCHANGED and not output.is_verbose():
             continue
         name, word, folder = result.release.name, _outcome(result, dry_run), result.skill.folder
         name = name if name.isprintable() else repr(name)
         if result.action in _WAITING or output.lists_all(changed):
             coloured = output.styled(word, _COLOURS.get(result.action))
-            rows.append((name, coloured, version, output.shown(folder)))
+            rows.append((name, coloured, _version_cell(result), output.shown(folder)))
         else:
             named.append(
                 (f"{word} in {output.shown(folder.parent)}" if result.plan else word, name)

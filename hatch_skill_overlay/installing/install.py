@@ -49,7 +49,6 @@ from hatch_skill_overlay.installed.overlays import find_overlays
 from hatch_skill_overlay.installed.places import Places
 from hatch_skill_overlay.installed.reach import AgentViews
 from hatch_skill_overlay.installed.release import (
-    File,
     Receipt,
     Release,
     check_name,
@@ -74,6 +73,7 @@ class Action(StrEnum):
 
     INSTALLED = "installed"
     UPGRADED = "upgraded"
+    REPAIRED = "repaired"
     UNCHANGED = "unchanged"
     OUTDATED = "outdated"
     HELD = "held"
@@ -101,7 +101,7 @@ class Install:
 
     @property
     def needs_writing(self) -> bool:
-        return self.action in (Action.INSTALLED, Action.UPGRADED)
+        return self.action in (Action.INSTALLED, Action.UPGRADED, Action.REPAIRED)
 
     @property
     def dropped_files(self) -> list[str]:
@@ -307,10 +307,8 @@ def _plan(install: Install, places: Places) -> Install:
     observed = observe(present, places, record, overlays, [*release.files, *install.dropped_files])
     to_save = _files_to_save(install, Judge(observed).files)
     saved = tuple(keep_copy_of(live, "'install --force' replaced it", record) for live in to_save)
-    if not to_save and _is_installed_already(install, observed):
-        action, incoming = Action.UNCHANGED, None
-    else:
-        action = Action.UPGRADED if receipt and receipt.files else Action.INSTALLED
+    action, incoming = _action_for(install, observed, replaces_files=bool(to_save)), None
+    if action is not Action.UNCHANGED:
         incoming = Incoming(release, skill.mark, tuple(install.dropped_files), install.is_rollback)
     plan = with_advice(decide(observed, Wish(incoming=incoming)), observed, incoming)
     if plan.is_blocked and incoming:
@@ -326,18 +324,21 @@ def _is_plan_current(install: Install) -> bool:
     return is_store_current and read_receipt(install.skill.folder) == install.receipt
 
 
-def _is_installed_already(install: Install, observed: Observed) -> bool:
-    """Return whether the folder's receipt and file modes match the release already."""
-
-    def has_mode(name: str, file: File) -> bool:
-        return os.name == "nt" or bool(observed.files[name].mode & 0o100) == file.is_executable
-
+def _action_for(install: Install, observed: Observed, replaces_files: bool) -> Action:
+    """Return what the install does, judged by the folder's receipt, its files and their modes."""
+    release, receipt = install.release, install.receipt
+    if not (receipt and receipt.files):
+        return Action.INSTALLED
     # The same files by another way, such as a skill's folder for its parent, are no upgrade.
-    receipt = install.receipt and replace(install.receipt, source=install.release.source)
-    return receipt == receipt_for(install.release) and all(
-        name in observed.files and has_mode(name, file)
-        for name, file in install.release.files.items()
+    if replace(receipt, source=release.source) != receipt_for(release):
+        return Action.UPGRADED
+    if replaces_files or release.files.keys() - observed.files.keys():
+        return Action.REPAIRED
+    has_modes = os.name == "nt" or all(
+        bool(observed.files[name].mode & 0o100) == file.is_executable
+        for name, file in release.files.items()
     )
+    return Action.UNCHANGED if has_modes else Action.UPGRADED
 
 
 def _check_limits_stay(install: Install) -> Iterator[Diagnostic]:

@@ -3,6 +3,9 @@
 A workspace's lock may have come with a clone, and the skills that it installs get committed. So
 nothing in a lock is trusted, and it reads a local source outside the workspace only once the user
 has named that source there. `.sources/named.json` in the personal store remembers those sources.
+
+A matching commit and digest are no exception. They prove only that the lock's author has seen
+another lock with that entry, such as a personal lock among published dotfiles.
 """
 
 from __future__ import annotations
@@ -94,6 +97,8 @@ class Lock:
     entries: tuple[LockEntry, ...] = ()
     is_half_merged: bool = False
     """Whether the file has git's conflict markers around entries that do not clash."""
+    allowed_paths: Collection[Path] = ()
+    """The places outside the workspace that the user has just named with `--allow-source`."""
 
     @property
     def scope(self) -> Layer:
@@ -229,12 +234,14 @@ def allowed_address(entry: LockEntry, lock: Lock, places: Places) -> Address:
     needed = _permission_needed(address, lock.workspace, places)
     if not (lock.workspace and needed) or needed in _read_permissions(places):
         return address
+    if any(Path(needed[-1]).is_relative_to(real_path(each)) for each in lock.allowed_paths):
+        return address
     # Earlier releases kept no list of named sources, so the lock that the user had then counts.
     earlier = read_lock(lock_from_format_1(lock.workspace, places.home), lock.workspace)
     if any(each.source == entry.source for each in earlier.entries):
         return address
     message = f"'{entry.name}' would be copied from {needed[-1]}, which is outside the workspace"
-    hint = f"To allow that, install its newest version once: {_install_command(address, entry)}"
+    hint = f"To allow that, run this command again with: --allow-source {shlex.quote(needed[-1])}"
     raise SkillOverlayError(error("lock.outside", message, lock.file, entry.line, hint))
 
 
@@ -287,21 +294,6 @@ def _read_permissions(places: Places) -> set[tuple[str, ...]]:
     data = reader.bytes_or_empty(path)
     rows = parse_stored(data, path, _NAMED_SOURCES_FORMAT, lambda d: {*map(tuple, d["sources"])})
     return rows or set()
-
-
-def _install_command(address: Address, entry: LockEntry) -> str:
-    """Return the command that installs the entry's skill from its source."""
-    source = address.location
-    if address.kind is SourceKind.PATH:
-        source = str(Path(source, address.path))
-    elif address.ref or address.is_local:
-        source += f"#{address.ref or 'HEAD'}"
-    words = ["skill-overlay", "install", source, entry.name_in_source, "--scope", "workspace"]
-    if entry.name_in_source.rpartition(":")[2] != entry.name:
-        words += ["--as", entry.name]
-    if entry.hosts != ("claude",):
-        words += [f"--host={host}" for host in entry.hosts]
-    return shlex.join(words)
 
 
 def _find_local_path(text: str, start: Path) -> Path:

@@ -45,7 +45,7 @@ _IDS_PER_FETCH = 400
 """This many object ids fit into a command line on Windows."""
 _COMMIT = re.compile(r"[0-9a-f]{4,64}")
 _HASHES = {40: "sha1", 64: "sha256"}
-_OLDEST_GIT = {"sha1": (2, 20), "sha256": (2, 29)}
+_OLDEST_GIT = {"sha1": (2, 26), "sha256": (2, 29)}
 _REMOTE = "skill-overlay"
 _EVERY_REF = ("+refs/heads/*:refs/h/*", "+refs/tags/*:refs/t/*")
 _ONLY_TREES = "--filter=blob:none"
@@ -177,7 +177,7 @@ class Repositories:
         """Fetch the commit. For one folder of it, leave the files' contents on the server."""
         if self._progress:
             self._progress(f"Fetching {address.location}\n")
-        folder = self._new_repository(address, commit, is_partial=bool(address.path))
+        folder = self._new_repository(address, commit)
         filters = [_ONLY_TREES] if address.path else []
         done = self._fetch(address, folder, [commit], "--depth=1", *filters)
         is_partial = bool(filters) and "filtering not recognized" not in done.stderr
@@ -209,7 +209,7 @@ class Repositories:
         done = _run_git(address, clone.folder, "cat-file", "--batch", stdin=asked, output=output)
         _require_success(done, address)
 
-    def _new_repository(self, address: Address, commit: str = "", is_partial: bool = False) -> Path:
+    def _new_repository(self, address: Address, commit: str = "") -> Path:
         """Return an empty repository with the source's hash function, and no template's files."""
         example = commit if is_full_commit(commit) else next(iter(self.refs(address).values()), "")
         algorithm = _HASHES.get(len(example), "sha1")
@@ -217,7 +217,6 @@ class Repositories:
         self.once(("version", algorithm), lambda: _require_recent_git(address, folder, algorithm))
         config = "[core]\nrepositoryFormatVersion = 1\n[extensions]\n"
         config += "objectFormat = sha256\n" if algorithm == "sha256" else ""
-        config += f"partialClone = {_REMOTE}\n" if is_partial else ""
         for name in ("objects", "refs"):
             (folder / ".git" / name).mkdir(parents=True)
         (folder / ".git/HEAD").write_bytes(b"ref: refs/heads/main\n")

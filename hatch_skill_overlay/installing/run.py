@@ -66,7 +66,7 @@ class HoldRule:
     agrees: Callable[[Install, list[Decision]], bool] = lambda *_: False
     """Tells whether the user takes a version in spite of its open decisions and new tools."""
     pins: Sequence[CheckedWrapper] = ()
-    """The `X.yaml` files whose skills stay as they are, whatever the user agrees to."""
+    """The workspace's `X.yaml` files. A skill that one pins stays, whatever the user agrees to."""
 
     def apply(self, install: Install) -> Install:
         """Return the planned install with its forecast, and held if there is a reason."""
@@ -81,9 +81,11 @@ class HoldRule:
         """Yield an error for each `X.yaml` that pins the skill that would be upgraded."""
         message = f"'{install.release.name}' was not updated, because this file pins its version"
         for pin in self.pins:
-            if pin.borrowed and pin.borrowed.file == install.skill.file:
-                command = pin.wrapper.command("wrap")
-                hint = f"To upgrade, install the skill from its source, then run '{command}'."
+            is_pinned = pin.wrapper.pin and pin.borrowed and pin.borrowed.file == install.skill.file
+            # Going back is the way to return to a pin that an install has left.
+            if is_pinned and not (install.is_rollback and pin.drift):
+                repin = f"{pin.wrapper.command('wrap')} --repin"
+                hint = f"To upgrade, run 'install SOURCE --force', and then '{repin}'."
                 yield error("update.held", message, pin.wrapper.path, pin.wrapper.line, hint)
 
     def _decision_errors(self, install: Install) -> Iterator[Diagnostic]:

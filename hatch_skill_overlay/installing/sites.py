@@ -22,6 +22,7 @@ from urllib.parse import quote, unquote, urljoin, urlsplit
 from urllib.request import getproxies, proxy_bypass
 
 import urllib3
+from urllib3 import exceptions
 
 from hatch_skill_overlay.context.skill_files import SourceTotal
 from hatch_skill_overlay.diagnostics import (
@@ -72,6 +73,14 @@ _CONNECTIONS = 8
 _LOGIN_HINT = "If the site needs a login, put it in ~/.netrc."
 _LONGEST_SILENCE = 30
 _FOR_THE_OWNER = "Run this again later. If it fails again, tell the site's owner."
+_FAILURES = {
+    exceptions.ProxyError: "your proxy cannot be reached, or refuses the request",
+    exceptions.SSLError: "no secure connection could be made, or its certificate is not trusted",
+    exceptions.NameResolutionError: "no server with that name was found",
+    exceptions.TimeoutError: "the server is down, or cannot be reached",
+    ValueError: "this is not a valid URL",
+}
+"""Plain words for the HTTP library's errors. A refused connection is a `TimeoutError` there."""
 
 
 class _RefusedError(SkillOverlayError):
@@ -106,10 +115,12 @@ class _Client:
                         return _Download(url, self._read(response, url, limit))
                 base, url = url, target
             reason = "it redirects too often"
-        except (urllib3.exceptions.HTTPError, OSError, ValueError) as problem:
-            reason = str(problem.__cause__ or problem)
+        except (exceptions.HTTPError, OSError, ValueError) as problem:
+            cause = problem.reason if isinstance(problem, exceptions.MaxRetryError) else problem
+            reasons = (words for kind, words in _FAILURES.items() if isinstance(cause, kind))
+            reason = next(reasons, "the server broke off its answer")
         hint = "Check the URL and the network, then run this again."
-        raise bad_source(f"cannot download {_shown(url)}: {printable(reason)}", hint)
+        raise bad_source(f"cannot download {_shown(url)}: {reason}", hint)
 
     def _request(self, url: str, base: str) -> urllib3.BaseHTTPResponse:
         parts = urlsplit(url)

@@ -96,14 +96,18 @@ def wanted_from_source(
 
 
 def select_locked(
-    places: Places, scope: Layer | None, names: Sequence[str] = (), hosts: Sequence[str] = ()
+    places: Places,
+    scope: Layer | None,
+    allowed_paths: Sequence[Path],
+    names: Sequence[str] = (),
+    hosts: Sequence[str] = (),
 ) -> list[Wanted]:
     """Return the locks' skills with these names and hosts, or all. Their files are not read yet."""
     locks = []
     for workspace in (*places.workspaces, None):
         is_in_scope = scope in (None, Layer.WORKSPACE if workspace else Layer.PERSONAL)
         if is_in_scope and reader.lexists(lock_file(places.home, workspace)):
-            locks.append(open_lock(places.home, workspace))
+            locks.append(replace(open_lock(places.home, workspace), allowed_paths=allowed_paths))
     if not locks:
         where = f"of scope {scope}" if scope else "here or in your store"
         message = f"there is no {INSTALL_LOCK} {where}"

@@ -138,7 +138,7 @@ def test_a_git_that_is_too_old_is_named(cli, repository, home, monkeypatch):
     script = f'#!/bin/sh\ncase "$*" in *version) echo git version 2.7.4;; *) "{real}" "$@";; esac\n'
     home.write("bin/git", script).chmod(0o755)
     monkeypatch.setenv("PATH", str(home / "bin"), prepend=os.pathsep)
-    assert "Install git 2.20 or newer" in cli("install", repository.url, code=1).output
+    assert "Install git 2.26 or newer" in cli("install", repository.url, code=1).output
 
 
 @pytest.mark.parametrize("damage", ["remove", "change", "add"])

@@ -28,10 +28,7 @@ def test_a_clone_gets_the_same_bytes_whatever_upstream_did_since(
     monkeypatch.chdir(tmp_path / "clone/vendor")
     monkeypatch.setenv("HOME", str(Folder(tmp_path / "other-home").path))
     # The repository stands in for one on a server, which nobody would have to name.
-    cli("install", f"{repository.url}#{repository.first}", "qa", "--scope=workspace")
-    Folder(tmp_path / "clone").git("checkout", LOCK)
-    shutil.rmtree(tmp_path / "clone/.claude")
-    cli("install")
+    cli("install", "--allow-source", repository.path)
 
     def skills(folder):
         files = Folder(folder).contents().items()
@@ -282,10 +279,12 @@ def cloned_lock(request, cli, project, source, repository, tmp_path, monkeypatch
         project.write(LOCK, project.read(LOCK).replace('"./vendor"', '"."\npath = "vendor"'))
     shutil.rmtree(project / ".claude")
     monkeypatch.setenv("HOME", str(Folder(tmp_path / "other-home").path))
+    return kind
 
 
-@pytest.mark.usefixtures("cloned_lock")
-def test_a_cloned_lock_reads_nothing_outside_until_the_source_is_named(cli, report, project):
+def test_a_cloned_lock_reads_nothing_outside_until_the_source_is_named(
+    cli, report, project, cloned_lock
+):
     before = project.contents()
     for command in ("install", "install --dry-run", "update", "update --check", "update --dry-run"):
         [found] = report(*command.split(), code=1)["diagnostics"]
@@ -297,14 +296,54 @@ def test_a_cloned_lock_reads_nothing_outside_until_the_source_is_named(cli, repo
     cli("update", "--rollback", code=1)
     assert project.contents() == before
 
-    command = shlex.split(found["hint"].partition("skill-overlay ")[2])
-    cli(*command, "--dry-run")
-    cli("update", code=1)
-    cli(*command)
+    flags = shlex.split(found["hint"].partition(": ")[2])
+    if cloned_lock == "link below":
+        # Only a forged lock has this entry, and even an allowed source cannot lead out of itself.
+        cli("install", *flags, code=1)
+        assert project.contents() == before
+        return
+    cli("install", *flags, "--dry-run")
+    cli("update", *flags, "--check", code=1)
+    cli("install", "--allow-source", project / "elsewhere", code=1)
+    assert project.contents() == before
+    cli("install", *flags)
+    assert project.contents()[LOCK] == before[LOCK]
     shutil.rmtree(project / ".claude")
     cli("install")
     cli("update")
     assert (project / ".claude/skills/qa/SKILL.md").is_file()
+
+
+def test_an_allowed_source_gives_every_host_the_locked_version(
+    cli, repository, project, tmp_path, monkeypatch
+):
+    cli("install", repository.url, "--scope=workspace", "--host=claude", "--host=codex")
+    before = {name: data for name, data in project.contents().items() if "ledger" not in name}
+    for folder in (".claude", ".agents"):
+        shutil.rmtree(project / folder)
+    repository.release(body="New.\n")
+    monkeypatch.setenv("HOME", str(Folder(tmp_path / "other-home").path))
+    cli("install", *shlex.split(cli("install", code=1).stderr.split("with: ")[1].split("\n")[0]))
+    assert project.contents().items() >= before.items()
+
+
+def test_an_allowed_folder_that_has_changed_comes_only_by_an_update(
+    cli, ids, source, project, tmp_path, monkeypatch
+):
+    cli("install", source.path, "--scope=workspace")
+    source.write("qa/guide.md", "New.\n")
+    monkeypatch.setenv("HOME", str(Folder(tmp_path / "other-home").path))
+    assert ids("install", "--allow-source", source.path) == ["lock.digest"]
+    cli("update", "--allow-source", source.path)
+    assert project.read(".claude/skills/qa/guide.md") == "New.\n"
+
+
+def test_the_right_commit_and_digest_do_not_allow_a_source(cli, ids, repository, home, project):
+    cli("install", repository.url, "qa")
+    # A personal lock may be published with its owner's dotfiles, so anybody can copy an entry.
+    project.write(LOCK, home.read(OWN_LOCK))
+    assert ids("install", "--scope=workspace") == ["lock.outside"]
+    assert not (project / ".claude").exists()
 
 
 def test_a_source_is_allowed_only_in_the_workspace_that_named_it(

@@ -195,7 +195,8 @@ def test_check_agrees_with_update(cli, edit, repository, live, home, change):
     foreseen, done = (
         [s["action"] for s in json.loads(r.stdout)["skills"]] for r in (checked, updated)
     )
-    assert foreseen == ["outdated" if each in ("installed", "upgraded") else each for each in done]
+    written = ("installed", "upgraded", "repaired")
+    assert foreseen == ["outdated" if each in written else each for each in done]
     assert checked.exit_code == (updated.exit_code or "outdated" in foreseen)
 
 

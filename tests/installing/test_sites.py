@@ -5,6 +5,7 @@ import hashlib
 import io
 import json
 import shutil
+import socket
 import subprocess
 import sys
 import tarfile
@@ -278,6 +279,29 @@ def test_the_users_proxy_is_used(serve, site, actions, monkeypatch):
     monkeypatch.setenv("no_proxy", "none.invalid")
     assert actions("install", f"{site.url}/{INDEX}") == {"qa": "installed"}
     assert site.requests == []
+
+
+@pytest.mark.parametrize(
+    ("fault", "reason"),
+    [
+        ("down", "the server is down, or cannot be reached"),
+        ("proxy", "your proxy cannot be reached, or refuses the request"),
+        ("tls", "no secure connection could be made, or its certificate is not trusted"),
+        ("hangs up", "the server broke off its answer"),
+    ],
+)
+def test_a_failed_connection_is_explained_plainly(site, report, monkeypatch, fault, reason):
+    site.answers[f"/{INDEX}"] = lambda handler: None
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        down = f"http://127.0.0.1:{deaf.getsockname()[1]}"
+        if fault == "proxy":
+            monkeypatch.setenv("http_proxy", down)
+            monkeypatch.setenv("no_proxy", "none.invalid")
+        url = {"down": down, "tls": site.url.replace("http", "https")}.get(fault, site.url)
+        [found] = report("install", f"{url}/{INDEX}", code=1)["diagnostics"]
+    assert found["message"] == f"cannot download {url}/{INDEX}: {reason}"
+    assert "run this again" in found["hint"]
 
 
 def test_a_server_that_never_ends_is_given_up(site, cli, monkeypatch):

@@ -69,7 +69,7 @@ def test_a_change_by_hand_ends_the_skipping(idle, report, live):
 
 def test_a_lost_file_ends_the_skipping(idle, actions, live):
     (live / "guide.md").unlink()
-    assert actions("update") == {"qa": "upgraded"}
+    assert actions("update") == {"qa": "repaired"}
     assert (live / "guide.md").exists()
 
 

@@ -110,6 +110,45 @@ def test_not_even_force_goes_past_a_pin(cli, ids, repository, project):
     assert "More." not in project.read(".claude/skills/qa/SKILL.md")
 
 
+def test_an_install_leaves_a_pin_only_by_force_and_says_so(cli, ids, repository, project):
+    install = ("install", f"{repository.url}@qa", "--scope=workspace")
+    cli(*install)
+    cli("wrap", "qa", "--scope=fs.read", "--tool=fs.read")
+    repository.release(body=QA + "\nMore.\n")
+    assert ids(*install) == ["update.held"]
+    assert "More." not in project.read(".claude/skills/qa/SKILL.md")
+    assert ids(*install, "--force", code=0) == ["runx.overlay.digest.stale"]
+    assert "More." in project.read(".claude/skills/qa/SKILL.md")
+    assert ids("update", "--rollback", code=0) == []
+    cli(*install, "--force")
+    cli("wrap", "skills-overlays/local/qa/X.yaml", "--repin")
+    assert ids("status", code=0) == []
+
+
+@pytest.mark.parametrize("kind", ["source", "repository"])
+def test_an_update_shows_the_versions_that_the_other_commands_show(cli, report, request, kind):
+    upstream = request.getfixturevalue(kind)
+    is_git = kind == "repository"
+    [old] = report("install", upstream.url if is_git else upstream.path, "qa")["skills"]
+    upstream.write("skills/qa/guide.md" if is_git else "qa/guide.md", "New.\n")
+    if is_git:
+        upstream.commit()
+    shown = [cli("update", *flags, code=None).stdout for flags in (["--check"], [])]
+    [new] = report("status")["skills"]
+    assert all(f" {old['version']} -> {new['version']} " in each for each in shown)
+
+
+@pytest.mark.parametrize("command", ["install", "update"])
+def test_putting_back_a_lost_file_is_no_upgrade(cli, edit, repository, live, command):
+    cli("install", repository.url)
+    edit("npm", "pnpm")
+    (live / "guide.md").unlink()
+    said = cli(command).output
+    assert "1 skill repaired" in said
+    assert "upgraded" not in said
+    assert live.read("guide.md") == "Read the log.\n"
+
+
 def test_a_bounded_skill_follows_only_its_pin(cli, actions, project, home):
     project.write("vendor/acme/scan/SKILL.md", skill_text("scan", "Read the file README.md.\n"))
     cli("wrap", "vendor/acme/scan")
