@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -26,7 +26,6 @@ from hatch_skill_overlay.installing import versions
 from hatch_skill_overlay.installing.address import parse_address
 from hatch_skill_overlay.installing.destination import destinations
 from hatch_skill_overlay.installing.install import Action, Install, without_ignored_warnings
-from hatch_skill_overlay.installing.lockfile import LockEntry
 from hatch_skill_overlay.installing.news import News, find_news, news_notes
 from hatch_skill_overlay.installing.repositories import Repositories
 from hatch_skill_overlay.installing.run import HoldRule, install_wanted, uninstall_skills
@@ -130,9 +129,7 @@ def install(
         results = install_wanted(wanted, places, force=force, dry_run=dry_run, hold=hold)
     if accept and not dry_run:
         results = [_accept_proposals(each, places) for each in results]
-    found = [d for each in results for d in each.diagnostics]
-    found += _broken_pin_warnings(results, places)
-    diagnostics = without_ignored_warnings([*places.diagnostics, *found, *remarks], places)
+    diagnostics = _diagnostics(results, [*remarks, *_broken_pin_warnings(results, places)], places)
     skills = [each.skill for each in results if each.plan]
     reached = {host for skill in skills for host in (*skill.hosts, *(w.host for w in skill.ways))}
     limits = wrapped.limits([h for h in hosts if h in reached]) if wrapped and skills else None
@@ -266,9 +263,7 @@ def update(
         results = [questions.settle(each, places, accept) for each in results]
     elif check:
         results = [replace(e, action=Action.OUTDATED) if e.needs_writing else e for e in results]
-    found = [d for each in results for d in (*each.diagnostics, *_widening_warnings(each))]
-    found += news_notes(wanted, news)
-    diagnostics = without_ignored_warnings([*places.diagnostics, *found], places)
+    diagnostics = _diagnostics(results, news_notes(wanted, news), places)
     if as_json:
         skills = list(map(_update_json_fields, results, wanted, news))
         output.print_json({"skills": skills, **_decisions(results)}, diagnostics)
@@ -316,6 +311,14 @@ class _Questions:
         return _accept_proposals(result, places) if accept else result
 
 
+def _diagnostics(
+    results: Sequence[Install], others: Iterable[Diagnostic], places: Places
+) -> tuple[Diagnostic, ...]:
+    """Return all that there is to say of the skills, and then the `others`."""
+    found = (d for each in results for d in (*each.diagnostics, *_widening_warnings(each)))
+    return without_ignored_warnings([*places.diagnostics, *found, *others], places)
+
+
 def _widening_warnings(result: Install) -> Iterator[Diagnostic]:
     """Yield a warning if the new version allows more tools, or needs more, than the old version."""
     name, forecast = result.release.name, result.forecast
@@ -328,10 +331,7 @@ def _widening_warnings(result: Install) -> Iterator[Diagnostic]:
 
 def _update_json_fields(result: Install, wanted: Wanted, news: News) -> dict[str, object]:
     return {
-        **(_result_fields(result) if result.release.files else {}),
-        **_lock_fields(wanted.entry),
-        "name": wanted.entry.name,
-        "action": result.action,
+        **_install_json_fields(result, wanted),
         "scope": wanted.lock.scope,
         "hosts": wanted.destination.hosts,
         "source": wanted.entry.source,
@@ -407,27 +407,21 @@ def _with_current_plan(done: Install, places: Places) -> Install:
     return replace(done, plan=replace(plan, was_written=True, was_upgraded=True, saved=done.saved))
 
 
-def _result_fields(result: Install) -> dict[str, object]:
+def _install_json_fields(result: Install, wanted: Wanted) -> dict[str, object]:
     """Return the JSON fields that `install` and `update` share for one skill."""
     return {
         **installed.plan_fields(result.plan or SkillPlan(result.skill, is_blocked=True)),
+        **({"state": State.BLOCKED} if result.action is Action.HELD else {}),
         "name": result.release.name,
         "version": result.release.version,
         "action": result.action,
         "previous_version": _previous_version(result),
         "source": result.release.source,
         "saved": result.saved,
+        "ref": wanted.entry.ref or None,
+        "commit": wanted.entry.commit or None,
+        "digest": wanted.entry.digest,
     }
-
-
-def _install_json_fields(result: Install, wanted: Wanted) -> dict[str, object]:
-    state = {"state": State.BLOCKED} if result.action is Action.HELD else {}
-    return {**_result_fields(result), **state, **_lock_fields(wanted.entry)}
-
-
-def _lock_fields(entry: LockEntry) -> dict[str, object]:
-    """Return a lock entry's ref, commit and digest as JSON fields."""
-    return {"ref": entry.ref or None, "commit": entry.commit or None, "digest": entry.digest}
 
 
 def _decisions(results: Sequence[Install]) -> dict[str, object]:

@@ -157,9 +157,8 @@ def parse_remote(text: str) -> Address | None:
         return None
     protocol, login, rest = url.groups("")
     if protocol not in PROTOCOLS:
-        raise bad_source(
-            f"cannot fetch by the protocol {protocol}", f"Use one of: {', '.join(PROTOCOLS)}."
-        )
+        hint = f"Use one of: {', '.join(PROTOCOLS)}."
+        raise bad_source(f"cannot fetch by the protocol {protocol}", hint)
     if protocol != "file" and not _HOST.match(rest):
         raise bad_source("this URL has no valid host", "In a password, write '/' as %2F.")
     if protocol == "ssh" and login[:1].isalnum():
@@ -199,9 +198,8 @@ def _parse_repository(prefix: str, rest: str) -> Address:
         address = replace(address, path=folder)
     address = _with_ending(address, ending[0] if ending else "")
     if address.kind is SourceKind.SITE and (address.ref or address.path):
-        raise bad_source(
-            "the URL of a site cannot name a ref or a folder", "Name only its URL, and the skills."
-        )
+        hint = "Name only its URL, and the skills."
+        raise bad_source("the URL of a site cannot name a ref or a folder", hint)
     return address
 
 
@@ -256,9 +254,8 @@ def _with_ending(address: Address, ending: str) -> Address:
     parts = re.fullmatch(r"(.*)@(?!v?\d+\.)([^@/]*)" if ending != text else "()@(.*)", text)
     ref, skill = map(unquote, parts.groups() if parts else (text, ""))
     if skill and address.skill not in ("", skill):
-        raise bad_source(
-            f"this address names two skills, {address.skill!r} and {skill!r}", "Take one out."
-        )
+        message = f"this address names two skills, {address.skill!r} and {skill!r}"
+        raise bad_source(message, "Take one out.")
     return require_safe(replace(_with_ref(address, ref), skill=skill or address.skill))
 
 
@@ -272,9 +269,8 @@ def _with_ref(address: Address, ref: str) -> Address:
         path = address.path[len(ref) - len(address.ref) :]
         return replace(address, ref=ref, path=path, is_page=False)
     message = f"this address names two refs, {address.ref!r} and {ref!r}"
-    raise bad_source(
-        message, "Remove one of them. What follows a '#' is a ref, not a place in a page."
-    )
+    hint = "Remove one of them. What follows a '#' is a ref, not a place in a page."
+    raise bad_source(message, hint)
 
 
 def bad_source(message: str, hint: str, path: Path | None = None) -> SourceError:

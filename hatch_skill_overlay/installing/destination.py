@@ -2,18 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from hatch_skill_overlay.context.agents import AGENTS, BY_HOST, Agent
-from hatch_skill_overlay.diagnostics import SkillOverlayError, error, has_errors, warning
+from hatch_skill_overlay.diagnostics import (
+    Diagnostic,
+    SkillOverlayError,
+    error,
+    has_errors,
+    warning,
+)
 from hatch_skill_overlay.disk.reader import real_path
 from hatch_skill_overlay.document.names import SKILL_FILE
 from hatch_skill_overlay.installed.discover import SkillsFolder
 from hatch_skill_overlay.installed.names import InstalledIndex
 from hatch_skill_overlay.installed.places import Places
-from hatch_skill_overlay.installed.release import Offer, Release, prepare
+from hatch_skill_overlay.installed.release import Release, prepare
 from hatch_skill_overlay.installed.skill import InstalledSkill
 from hatch_skill_overlay.installed.store import store_for
 from hatch_skill_overlay.overlay.layers import Layer
@@ -38,6 +44,25 @@ class Destination:
         folder = BY_HOST[self.host].install_folder(self.workspace)
         sharing = [agent.host for agent in AGENTS if agent.install_folder(self.workspace) == folder]
         return prepare(release, self.host, [*self.hosts, *sharing])
+
+    def sharing_warnings(
+        self, release: Release, host: str, ideal: Sequence[Release]
+    ) -> list[Diagnostic]:
+        """Warn if another host of this folder drops the release, or should get other files.
+
+        `ideal` are the releases that `host` would get in a folder of its own.
+        """
+        if has_errors(release.diagnostics):
+            return []
+        shared = self.prepare(release)
+        loaded = prepare(replace(shared, diagnostics=()), host)
+        faults = [f"and drops this skill: {d.message}" for d in loaded.diagnostics if d.is_error]
+        own = (each for each in ideal if each.name == release.name)
+        if not any(e.files == release.files or self.prepare(e).files == shared.files for e in own):
+            faults.append(f"and so gets this skill as it is rendered for {self.host}")
+        start = f"{host} shares its folder with {self.host}"
+        hint = f"Install for {host} in the other scope, where it may have a folder of its own."
+        return [warning("host.shared", f"{start}, {e}", release.path, hint=hint) for e in faults]
 
     def skill_called(self, name: str, index: InstalledIndex) -> InstalledSkill:
         """Return the skill of this name, which need not be installed yet."""
@@ -71,42 +96,6 @@ def destinations(
         known = found.get(path, Destination(path, (), root))
         found[path] = replace(known, hosts=(*known.hosts, host))
     return list(found.values())
-
-
-def with_sharing_warnings(
-    offer: Offer, destination: Destination, host: str, ideal: Sequence[Release]
-) -> Offer:
-    """Return the offer with a warning for each skill that a second host of the folder gets wrong.
-
-    `ideal` are the releases that `host` would get in a folder of its own.
-    """
-    start = f"{host} shares its folder with {destination.host}"
-    hint = f"Install for {host} in the other scope, where it may have a folder of its own."
-    by_name = {(release.plugin, release.name): release for release in ideal}
-    releases = []
-    for release in offer.releases:
-        own = by_name.pop((release.plugin, release.name), None)
-        faults = _faults_for_host(release, own, destination, host)
-        found = (warning("host.shared", f"{start}, {e}", release.path, hint=hint) for e in faults)
-        releases.append(release.with_diagnostics(found))
-    message = f"{start}, which does not get this skill"
-    lacking = [warning("host.shared", message, each.path, hint=hint) for each in by_name.values()]
-    return Offer(releases, (*offer.remarks, *lacking))
-
-
-def _faults_for_host(
-    release: Release, ideal: Release | None, destination: Destination, host: str
-) -> Iterator[str]:
-    """Yield a phrase for each problem that `host` has with a release in a shared folder."""
-    if has_errors(release.diagnostics):
-        return
-    shared = destination.prepare(release)
-    loaded = prepare(replace(shared, diagnostics=()), host)
-    yield from (f"and drops this skill: {d.message}" for d in loaded.diagnostics if d.is_error)
-    if ideal is None:
-        yield f"and so gets this skill, which is not meant for {host}"
-    elif ideal.files != release.files and destination.prepare(ideal).files != shared.files:
-        yield f"and so gets this skill as it is rendered for {destination.host}"
 
 
 def _require_workspace(agent: Agent, workspace: Path | None) -> Path:

@@ -247,13 +247,9 @@ def without_ignored_warnings(found: Sequence[Diagnostic], places: Places) -> tup
 
 def link_error(path: Path) -> Diagnostic:
     """Return the error for a link that stands where we would write."""
+    message = "this is a link, so writing here would change a file somewhere else"
     hint = "Uninstall the skill that the link belongs to, or replace the link by a copy."
-    return error(
-        "install.taken",
-        "this is a link, so writing here would change a file somewhere else",
-        path,
-        hint=hint,
-    )
+    return error("install.taken", message, path, hint=hint)
 
 
 def _plan_unless_untouched(install: Install, places: Places, untouched: UntouchedSkills) -> Install:

@@ -24,7 +24,7 @@ from urllib.parse import unquote
 
 from hatch_skill_overlay.context.agents import BY_HOST, Home
 from hatch_skill_overlay.context.packages import PACKAGE_PREFIX
-from hatch_skill_overlay.context.settings import Table, read_toml
+from hatch_skill_overlay.context.settings import read_toml
 from hatch_skill_overlay.context.skill_files import Bounds
 from hatch_skill_overlay.context.trust import lock_from_format_1, workspace_identity
 from hatch_skill_overlay.diagnostics import SkillOverlayError, error
@@ -83,9 +83,13 @@ class LockEntry:
         return self.skill or self.name
 
     @property
-    def revision(self) -> str:
-        """The commit, version or digest, as people are shown it."""
-        return self.commit[:7] or self.version or self.digest.removeprefix("sha256:")[:7]
+    def origin(self) -> str:
+        """The source as people are shown it, with the folder if it is one of a repository."""
+        return f"{self.source}/{self.path}" if self.commit and self.path else self.source
+
+    def is_same_version(self, other: LockEntry) -> bool:
+        """Return whether both have the same version of the skill, whatever their commits."""
+        return (self.digest, self.version) == (other.digest, other.version)
 
 
 @dataclass(frozen=True)
@@ -107,10 +111,10 @@ class Lock:
     def find(self, name: str, host: str) -> LockEntry | None:
         """Return the entry of the skill with this name in the host's skills folder."""
         folder = self._skills_folder_of(host)
-        named = (entry for entry in self.entries if entry.name == name)
-        return next(
-            (each for each in named if folder in map(self._skills_folder_of, each.hosts)), None
-        )
+        for entry in self.entries:
+            if entry.name == name and folder in map(self._skills_folder_of, entry.hosts):
+                return entry
+        return None
 
     def with_entries(self, entries: Iterable[LockEntry]) -> Lock:
         """Return the lock with these entries. Each also counts for hosts that share its folders."""
@@ -164,9 +168,8 @@ class Lock:
             return require_safe(replace(address, path=entry.path, ref=entry.ref))
         except UnicodeError:
             message = "this entry has characters that your locale does not support"
-            raise _invalid_lock_error(
-                message, self.file, entry.line, "Use a UTF-8 locale."
-            ) from None
+            hint = "Use a UTF-8 locale."
+            raise _invalid_lock_error(message, self.file, entry.line, hint) from None
         except SkillOverlayError as problem:
             [found] = problem.diagnostics
             raise _invalid_lock_error(found.message, self.file, entry.line, found.hint) from None
@@ -200,10 +203,9 @@ def read_lock(file: Path, workspace: Path | None) -> Lock:
     for entry in entries:
         copies = {(entry.name, host) for host in entry.hosts}
         if seen & copies:
+            message = f"the lock has two versions of '{entry.name}'"
             hint = "Keep one of its entries, and take out any conflict markers."
-            raise _invalid_lock_error(
-                f"the lock has two versions of '{entry.name}'", file, entry.line, hint
-            )
+            raise _invalid_lock_error(message, file, entry.line, hint)
         seen |= copies
     return Lock(file, workspace, entries, is_half_merged=len(sides) > 1)
 
@@ -330,16 +332,11 @@ def _parse_entries(text: str, file: Path) -> Iterator[LockEntry]:
         document = read_toml(file, text)
     except SkillOverlayError as problem:
         [first] = problem.diagnostics
-        raise _invalid_lock_error(
-            first.message, file, first.line, f"{first.hint}\n  {_MEND}"
-        ) from None
+        hint = f"{first.hint}\n  {_MEND}"
+        raise _invalid_lock_error(first.message, file, first.line, hint) from None
     version, tables = document.get("version"), document.get("skills", [])
     if isinstance(version, int):
         require_known_format(version, _LOCK_FORMAT, file)
-    elif version is not None:
-        hint = f"Write it without quotes: version = {_LOCK_FORMAT}"
-        line = Table({}, file).line_of("version")
-        raise _invalid_lock_error("'version' is not a whole number", file, line, hint)
     if document and not (isinstance(version, int) and isinstance(tables, list)):
         raise _invalid_lock_error(f"a lock has a 'version', and a {_TABLE} for each skill", file, 1)
     lines = (n for n, line in enumerate(text.split("\n"), 1) if line.strip() == _TABLE)

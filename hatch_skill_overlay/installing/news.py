@@ -86,7 +86,7 @@ def news_notes(skills: Sequence[Wanted], news: Sequence[News]) -> Iterator[Diagn
     for skill, (new_skills, newest) in zip(skills, news, strict=True):
         entry = skill.entry
         if new_skills:
-            gained.setdefault(_place_of(skill), set()).update(new_skills)
+            gained.setdefault(entry.origin, set()).update(new_skills)
         if newest:
             behind.setdefault((entry.source, entry.ref, newest), set()).add(entry.name)
     for source, names in gained.items():
@@ -108,10 +108,10 @@ def remember_offered(skills: Sequence[Wanted], places: Places, is_update: bool) 
     for each in skills:
         if each.release.siblings and (is_update or _key_of(each) not in before):
             after[_key_of(each)] = sorted({*after.get(_key_of(each), ()), *each.release.siblings})
+    if after == before:
+        return []
     text = json.dumps({"version": _OFFERED_FORMAT, "sources": after}, indent=1, sort_keys=True)
-    return (
-        [] if after == before else [Change.to(places.home.store / _OFFERED, f"{text}\n".encode())]
-    )
+    return [Change.to(places.home.store / _OFFERED, f"{text}\n".encode())]
 
 
 def _newer_release(skill: Wanted, repositories: Repositories) -> str | None:
@@ -134,14 +134,9 @@ def _users(groups: Iterable[Collection[str]]) -> str:
     return some_of({name for group in groups for name in group}, 5)
 
 
-def _place_of(skill: Wanted) -> str:
-    entry = skill.entry
-    return f"{entry.source}/{entry.path}" if entry.commit and entry.path else entry.source
-
-
 def _key_of(skill: Wanted) -> str:
     """Return the key of the skill's lock and source in the record of offered skills."""
-    return digest(ascii((str(skill.lock.workspace), _place_of(skill))).encode())[:16]
+    return digest(ascii((str(skill.lock.workspace), skill.entry.origin)).encode())[:16]
 
 
 def _read_offered(places: Places) -> dict[str, list[str]]:

@@ -11,7 +11,7 @@ from pathlib import Path
 from hatch_skill_overlay.context.agents import BY_HOST, PROJECT_FOLDERS
 from hatch_skill_overlay.context.overlays import OverlayFinder
 from hatch_skill_overlay.context.packages import Package, normalize_package_name
-from hatch_skill_overlay.context.settings import PYPROJECT, Permission, Table
+from hatch_skill_overlay.context.settings import Permission, Table
 from hatch_skill_overlay.context.skill_files import (
     EVERY_TEMPLATE,
     BoundedFiles,
@@ -197,9 +197,7 @@ class LocalReader:
         except SkillOverlayError as problem:
             return self._without_kits(project, sources, problem)
         layers = choose_layers(project, Audience.PUBLIC)
-        unknown = set(self.names) - {
-            name for s in sources for name in s.accepted_names(s.folder.name)
-        }
+        unknown = set(self.names).difference(*(s.accepted_names(s.folder.name) for s in sources))
         others = [each for each in project.elsewhere if each.name in unknown]
         selection, offered = project.selection, sources
         sources = [*sources, *find_skills(others, selection).skills]
@@ -385,13 +383,6 @@ def _skills_in_archive(archive: Archive) -> _FinishedSkills:
         is_download = is_renamed and _DOWNLOAD_FOLDER.search(folder.name)
         if looks_like_root(archive.entries(folder)) or not has_skill or is_download:
             root = folder
-    if b"skill-overlay" in archive.read(root / PYPROJECT) and archive.read(root / "PKG-INFO"):
-        found = find_skills([root], FileSelection(root, files=archive)).skills
-        if found and all(each.is_template for each in found):
-            hint = "Install the project's wheel, or unpack this and install from the folder."
-            raise bad_source(
-                "this is an sdist, with templates and no finished skill", hint, archive.path
-            )
     return _FinishedSkills(
         FileSelection(root, copy=EVERY_TEMPLATE, files=archive),
         archive.file,
@@ -429,35 +420,26 @@ def _without_internal_skills(offer: Offer, source: Path) -> Offer:
 
 def _built_by_author(source: SkillSource, project: Project, total: SourceTotal) -> Release | None:
     """Return a skill that we cannot render, from the files of a build in place or into `out`."""
-    files = BoundedFiles(project.bounds)
-    built = [source.folder] if source.is_template else []
-    changed = partial(sources_changed_since_build, project=project)
-    for folder in sorted([*built, project.out / source.folder.name], key=lambda f: any(changed(f))):
-        if project.bounds.contains(folder) and reader.is_file(folder / SKILL_FILE):
-            templates = filter(project.selection.renders, reader.everything_below(folder))
-            exclude = (
-                *project.settings.exclude,
-                *(pattern_for(t, project.root) for t in templates),
-            )
-            selection = FileSelection(project.root, exclude=exclude, files=files)
-            label = project.name or project.root.name
-            read, name = file_reader(project.bounds), valid_name_from(label)
-            finished = _FinishedSkills(selection, read, label, name, project.version)
-            release = finished.read_skill(
-                source._replace(file=folder / SKILL_FILE), lambda _: set(), total
-            )
-            message = (
-                "the finished files are installed, because the template needs a command or a kit"
-            )
-            release = replace(release, project=normalize_package_name(project.name or ""))
-            found = note("template.foreign", message, folder)
-            if newer := [short_path(each, project.root) for each in changed(folder)]:
-                message = f"these finished files are older than {some_of(newer)}"
-                found = error(
-                    "output.stale", message, folder, hint=f"The source needs a build. {BUILD_FIRST}"
-                )
-            return release.with_diagnostics([found])
-    return None
+    places = [*([source.folder] if source.is_template else []), project.out / source.folder.name]
+    built = (f for f in places if project.bounds.contains(f) and reader.is_file(f / SKILL_FILE))
+    changed = {folder: list(sources_changed_since_build(folder, project)) for folder in built}
+    if not changed:
+        return None
+    folder = min(changed, key=lambda each: bool(changed[each]))
+    message = "the finished files are installed, because the template needs a command or a kit"
+    found = note("template.foreign", message, folder)
+    if newer := [short_path(each, project.root) for each in changed[folder]]:
+        message = f"these finished files are older than {some_of(newer)}"
+        hint = f"The source needs a build. {BUILD_FIRST}"
+        found = error("output.stale", message, folder, hint=hint)
+    templates = filter(project.selection.renders, reader.everything_below(folder))
+    exclude = (*project.settings.exclude, *(pattern_for(each, project.root) for each in templates))
+    selection = FileSelection(project.root, exclude=exclude, files=BoundedFiles(project.bounds))
+    read, label = file_reader(project.bounds), project.name or project.root.name
+    finished = _FinishedSkills(selection, read, label, valid_name_from(label), project.version)
+    release = finished.read_skill(source._replace(file=folder / SKILL_FILE), lambda _: set(), total)
+    release = replace(release, project=normalize_package_name(project.name or ""))
+    return release.with_diagnostics([found])
 
 
 def _release_from_built_skill(skill: BuiltSkill, project: Project) -> Release:

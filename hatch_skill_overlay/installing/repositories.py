@@ -27,6 +27,7 @@ from urllib.parse import unquote
 from hatch_skill_overlay.diagnostics import SkillOverlayError, did_you_mean, error
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.cache import UNUSED_SECONDS, cache_folder
+from hatch_skill_overlay.disk.git import ask_git
 from hatch_skill_overlay.disk.paths import is_portable
 from hatch_skill_overlay.document.secrets import REDACTED, redact_logins
 from hatch_skill_overlay.document.text import digest, printable
@@ -44,8 +45,7 @@ _HISTORY_DEPTH = 500
 _IDS_PER_FETCH = 400
 """This many object ids fit into a command line on Windows."""
 _COMMIT = re.compile(r"[0-9a-f]{4,64}")
-_HASHES = {40: "sha1", 64: "sha256"}
-_OLDEST_GIT = {"sha1": (2, 26), "sha256": (2, 29)}
+_SHA1_DIGITS, _SHA256_DIGITS = 40, 64
 _REMOTE = "skill-overlay"
 _EVERY_REF = ("+refs/heads/*:refs/h/*", "+refs/tags/*:refs/t/*")
 _ONLY_TREES = "--filter=blob:none"
@@ -75,12 +75,8 @@ class NoRepositoryError(SkillOverlayError):
     """Git found no repository that it may read, or is not installed. The URL may be a site's."""
 
 
-class _GitOutput(NamedTuple):
-    """The result of one git command."""
-
-    has_failed: bool
-    stdout: str
-    stderr: str
+class _NotServedError(NoRepositoryError):
+    """The server gives no shallow copy, or no commit or file by its id alone."""
 
 
 class _Clone(NamedTuple):
@@ -131,8 +127,7 @@ class Repositories:
 
         def fetch() -> Path:
             clone = self._new_repository(address)
-            done = self._fetch(address, clone, [address.ref or "HEAD"], f"--depth={_HISTORY_DEPTH}")
-            _require_success(done, address)
+            self._fetch(address, clone, [address.ref or "HEAD"], f"--depth={_HISTORY_DEPTH}")
             return clone
 
         return self.once(("history", address.location, address.ref), fetch)
@@ -152,21 +147,19 @@ class Repositories:
     def _download(self, address: Address, commit: str) -> Path:
         """Put the files of the address's folder into the cache, and return their root."""
         clone = self.once(("clone", address.location, commit), lambda: self._clone(address, commit))
-        listing = _run_git(address, clone.folder, "ls-tree", "-rz", clone.commit)
-        _require_success(listing, address)
-        root, new = _root_in_cache(address, address.path, clone.commit), self._temporary_folder()
+        listing = _run_git(address, clone.folder, "ls-tree", "-rz", clone.commit).stdout
+        root, new = _root_in_cache(address, clone.commit), self._temporary_folder()
+        written = new / "whole" / root.name
         with reader.reporting_os_errors("write"), tempfile.TemporaryFile(dir=new) as objects:
-            tree = CommitTree(
-                listing.stdout, objects, partial(self._copy_blobs, address, clone, objects)
-            )
-            tree.write(address.path, new / "whole" / root.name)
-        _checksum_file(new / "whole" / root.name).write_text(checksum_of(new / "whole" / root.name))
+            copy_blobs = partial(self._copy_blobs, address, clone, objects)
+            CommitTree(listing, objects, copy_blobs).write(address.path, written)
+        _checksum_file(written).write_text(checksum_of(written))
         root.parents[1].mkdir(exist_ok=True)
         # Another run may have fetched the same, and be reading it.
         if not _is_intact(root):
             shutil.rmtree(root.parent, ignore_errors=True)
             try:
-                os.replace(new / "whole", root.parent)
+                os.replace(written.parent, root.parent)
             except OSError:
                 if not _is_intact(root):
                     raise
@@ -179,44 +172,38 @@ class Repositories:
             self._progress(f"Fetching {address.location}\n")
         folder = self._new_repository(address, commit)
         filters = [_ONLY_TREES] if address.path else []
-        done = self._fetch(address, folder, [commit], "--depth=1", *filters)
-        is_partial = bool(filters) and "filtering not recognized" not in done.stderr
-        # Some servers, and an abbreviated commit, need all of history.
-        if done.has_failed and _NEEDS_HISTORY.search(done.stderr):
-            done = self._fetch(address, folder, _EVERY_REF, *filters)
-        _require_success(done, address)
-        found = _run_git(address, folder, "rev-parse", f"{commit}^{{commit}}")
-        if found.has_failed:
+        try:
+            said = self._fetch(address, folder, [commit], "--depth=1", *filters)
+        except _NotServedError:
+            # Some servers, and an abbreviated commit, need all of history.
+            said = self._fetch(address, folder, _EVERY_REF, *filters)
+        if (found := ask_git(folder, "rev-parse", f"{commit}^{{commit}}")) is None:
             message = f"{address.location} has no branch, tag or commit '{commit}'"
             hint = "Check the name. If upstream rewrote its history, run 'update'."
             raise SkillOverlayError(error("git.failed", message, hint=hint))
-        return _Clone(folder, found.stdout.strip(), is_partial)
+        is_partial = bool(filters) and "filtering not recognized" not in said
+        return _Clone(folder, found.decode().strip(), is_partial)
 
     def _copy_blobs(
         self, address: Address, clone: _Clone, output: IO[bytes], ids: Sequence[str]
     ) -> None:
         """Append the blobs to `output`. Git by itself would fetch each missing one on its own."""
-        for start in range(0, len(ids) if clone.is_partial else 0, _IDS_PER_FETCH):
-            done = self._fetch(address, clone.folder, ids[start:][:_IDS_PER_FETCH], _ONLY_TREES)
-            if done.has_failed and _NEEDS_HISTORY.search(done.stderr):
-                # This server gives no single files, so all of the commit is needed after all.
-                whole = replace(address, path="")
-                key = ("whole", address.location, clone.commit)
-                clone = self.once(key, partial(self._clone, whole, clone.commit))
-                break
-            _require_success(done, address)
+        try:
+            for start in range(0, len(ids) if clone.is_partial else 0, _IDS_PER_FETCH):
+                self._fetch(address, clone.folder, ids[start:][:_IDS_PER_FETCH], _ONLY_TREES)
+        except _NotServedError:
+            # This server gives no single files, so all of the commit is needed after all.
+            clone_whole = partial(self._clone, replace(address, path=""), clone.commit)
+            clone = self.once(("whole", address.location, clone.commit), clone_whole)
         asked = "".join(f"{each}\n" for each in ids)
-        done = _run_git(address, clone.folder, "cat-file", "--batch", stdin=asked, output=output)
-        _require_success(done, address)
+        _run_git(address, clone.folder, "cat-file", "--batch", stdin=asked, output=output)
 
     def _new_repository(self, address: Address, commit: str = "") -> Path:
         """Return an empty repository with the source's hash function, and no template's files."""
         example = commit if is_full_commit(commit) else next(iter(self.refs(address).values()), "")
-        algorithm = _HASHES.get(len(example), "sha1")
         folder = self._temporary_folder()
-        self.once(("version", algorithm), lambda: _require_recent_git(address, folder, algorithm))
         config = "[core]\nrepositoryFormatVersion = 1\n[extensions]\n"
-        config += "objectFormat = sha256\n" if algorithm == "sha256" else ""
+        config += "objectFormat = sha256\n" if len(example) == _SHA256_DIGITS else ""
         for name in ("objects", "refs"):
             (folder / ".git" / name).mkdir(parents=True)
         (folder / ".git/HEAD").write_bytes(b"ref: refs/heads/main\n")
@@ -231,49 +218,39 @@ class Repositories:
         weakref.finalize(self, folder.cleanup)
         return Path(folder.name)
 
-    def _fetch(
-        self, address: Address, clone: Path, wanted: Collection[str], *options: str
-    ) -> _GitOutput:
-        command = ["fetch", "--no-tags", "--progress" if self._progress else "--quiet", *options]
-        return _run_git(address, clone, *command, "--", _REMOTE, *wanted, progress=self._progress)
+    def _fetch(self, address: Address, clone: Path, wanted: Collection[str], *options: str) -> str:
+        """Fetch these refs or objects into the clone, and return git's remarks."""
+        options += ("--no-tags", "--progress" if self._progress else "--quiet")
+        command = ("fetch", *options, "--", _REMOTE, *wanted)
+        return _run_git(address, clone, *command, progress=self._progress).stderr
 
 
 def is_full_commit(text: str) -> bool:
-    return len(text) in _HASHES and bool(_COMMIT.fullmatch(text))
+    return len(text) in (_SHA1_DIGITS, _SHA256_DIGITS) and bool(_COMMIT.fullmatch(text))
 
 
 def _list_refs(address: Address) -> dict[str, str]:
     """Return the commit of each branch and tag that the server has."""
     patterns = ("HEAD", "refs/heads/*", "refs/tags/*", *filter(None, [address.ref]))
-    url = _url_with_login(address)
     with tempfile.TemporaryDirectory() as folder:
-        done = _run_git(address, Path(folder), "ls-remote", "--", url, *patterns)
-    _require_success(done, address)
+        done = _run_git(address, Path(folder), "ls-remote", "--", _REMOTE, *patterns)
     found = re.findall(r"^([0-9a-f]{40,64})\t(.+)", done.stdout, re.MULTILINE)
     return {name: commit for commit, name in found}
 
 
-def _require_recent_git(address: Address, folder: Path, algorithm: str) -> None:
-    found = re.search(r"(\d+)\.(\d+)", _run_git(address, folder, "version").stdout)
-    if found and (int(found[1]), int(found[2])) < (oldest := _OLDEST_GIT[algorithm]):
-        message = f"git {found[0]} is too old to fetch {address.location}"
-        hint = f"Install git {oldest[0]}.{oldest[1]} or newer."
-        raise SkillOverlayError(error("git.failed", message, hint=hint))
-
-
-def _root_in_cache(address: Address, path: str, commit: str) -> Path:
-    """Return the root of a commit's files, of which only those for the folder `path` are there."""
-    key = digest(os.fsencode(f"{address.location}\0{path}"))[:12]
+def _root_in_cache(address: Address, commit: str) -> Path:
+    """Return the root of a commit's files, which has only those for the address's folder."""
+    key = digest(os.fsencode(f"{address.location}\0{address.path}"))[:12]
     name = address.name if is_portable(address.name) else "repository"
     return Path(cache_folder(), "git", key, commit, name)
 
 
 def _cached(address: Address, commit: str) -> Path | None:
     """Return an intact root in the cache that has the address's folder at this commit."""
-    for path in dict.fromkeys([address.path, ""]):
-        commits = _root_in_cache(address, path, commit).parents[1]
+    for fetched in dict.fromkeys([address, replace(address, path="")]):
+        commits = _root_in_cache(fetched, commit).parents[1]
         known = [each for each in reader.names_in(commits) if each.startswith(commit)]
-        if len(known) == 1 and _is_intact(root := _root_in_cache(address, path, known[0])):
+        if len(known) == 1 and _is_intact(root := _root_in_cache(fetched, known[0])):
             with suppress(OSError):
                 os.utime(root.parent)
             return root
@@ -306,8 +283,8 @@ def _run_git(
     progress: _Progress | None = None,
     stdin: str = "",
     output: IO[bytes] | None = None,
-) -> _GitOutput:
-    """Run git in the folder, within the time limit. It may ask for a login only in a terminal."""
+) -> subprocess.CompletedProcess[str]:
+    """Run git within the time limit, and raise if it fails. Only a terminal is asked to log in."""
     is_attended = bool(sys.stdin and sys.stdin.isatty())
     environment = {k: v for k, v in os.environ.items() if not _REPOSITORY_VARIABLE.fullmatch(k)}
     environment |= {"LC_ALL": "C", "GIT_CEILING_DIRECTORIES": str(folder.parent)}
@@ -317,7 +294,8 @@ def _run_git(
         environment["GIT_TERMINAL_PROMPT"] = "0"
     # A credential helper would store the password that the URL brings.
     settings = [*_SETTINGS, *(["credential.helper="] if ":" in address.login else [])]
-    settings.append(f"remote.{_REMOTE}.url={_url_with_login(address)}")
+    login = f"{address.login}@" if address.login else ""
+    settings.append(f"remote.{_REMOTE}.url={address.location.replace('://', f'://{login}', 1)}")
     command = ["git", *(word for each in settings for word in ("-c", each)), *arguments]
     limit = time_limit()
     # Files, since a pipe stays open for as long as any of git's own children lives.
@@ -357,30 +335,30 @@ def _run_git(
                     progress(said[shown:])
         finally:
             _kill_if_running(process, has_own_group=not is_attended)
+        if process.returncode:
+            raise _explain_failure(said, address.location)
         stdout.seek(0)
         text = stdout.read().decode(sys.getfilesystemencoding(), "surrogateescape")
-        return _GitOutput(bool(process.returncode), text, said)
+        return subprocess.CompletedProcess(arguments, 0, text, said)
 
 
-def _require_success(done: _GitOutput, address: Address) -> None:
-    """Raise an error with git's own reason if git has failed."""
-    if not done.has_failed:
-        return
-    line = re.search(r"(?:^|\r)(?:fatal|error|ssh): ([^\r\n]*)", done.stderr, re.MULTILINE)
+def _explain_failure(said: str, url: str) -> SkillOverlayError:
+    """Return the error for a git command that failed, with git's own reason."""
+    line = re.search(r"(?:^|\r)(?:fatal|error|ssh): ([^\r\n]*)", said, re.MULTILINE)
     reason = printable(line[1]) if line else "git was stopped"
-    url = address.location
     if re.fullmatch(r"transport '.*' not allowed", reason):
         hint = "A protocol setting of git, or GIT_ALLOW_PROTOCOL, forbids this. Use another URL."
-        raise SkillOverlayError(error("git.failed", f"cannot fetch {url}: {reason}", hint=hint))
-    if _LOGIN_REFUSED.search(done.stderr):
+        return SkillOverlayError(error("git.failed", f"cannot fetch {url}: {reason}", hint=hint))
+    if _LOGIN_REFUSED.search(said):
         message = f"{url} refused the login, or is not there: {reason}"
         hint = f"Check the name. If it is private, log in so that 'git ls-remote {url}' works."
-        raise NoRepositoryError(error("git.failed", message, hint=hint))
-    if _UNREACHABLE.search(done.stderr):
+        return NoRepositoryError(error("git.failed", message, hint=hint))
+    if _UNREACHABLE.search(said):
         hint = "Check the network and the host's name, then run this again."
-        raise SkillOverlayError(error("git.failed", f"cannot reach {url}: {reason}", hint=hint))
+        return SkillOverlayError(error("git.failed", f"cannot reach {url}: {reason}", hint=hint))
     hint = "Check the name and that you may read the repository, then run this again."
-    raise NoRepositoryError(error("git.failed", f"cannot fetch {url}: {reason}", hint=hint))
+    kind = _NotServedError if _NEEDS_HISTORY.search(said) else NoRepositoryError
+    return kind(error("git.failed", f"cannot fetch {url}: {reason}", hint=hint))
 
 
 def time_limit() -> float:
@@ -398,11 +376,6 @@ def _kill_if_running(process: subprocess.Popen[bytes], has_own_group: bool) -> N
             os.killpg(process.pid, signal.SIGKILL)
         process.kill()
         process.wait()
-
-
-def _url_with_login(address: Address) -> str:
-    login = f"{address.login}@" if address.login else ""
-    return address.location.replace("://", f"://{login}", 1)
 
 
 def _hide_login(data: bytes, address: Address) -> str:

@@ -139,13 +139,13 @@ class PreviousVersions:
         """Return the lock entries that the latest run replaced."""
         return read_lock(self._folder / "last.lock", self._workspace)
 
-    def save_files(self, entry: LockEntry, release: Release) -> Change:
-        """Return the change that stores the release as a zip, for a later rollback."""
+    def save_files(self, entry: LockEntry, receipt: Receipt, files: Mapping[str, File]) -> Change:
+        """Return the change that stores an installed version as a zip, for a later rollback."""
         buffer = io.BytesIO()
         with zipfile.ZipFile(buffer, "w") as archive:
-            about = [release.version, release.source, release.variables]
+            about = [receipt.version, receipt.source, receipt.variables]
             archive.comment = json.dumps({"version": _ZIP_FORMAT, "release": about}).encode()
-            for name, file in release.files.items():
+            for name, file in files.items():
                 member = zipfile.ZipInfo(name)
                 member.external_attr = file.mode << 16
                 archive.writestr(member, file.data, zipfile.ZIP_DEFLATED, compresslevel=1)
@@ -165,21 +165,18 @@ class PreviousVersions:
     def record(self, done: Sequence[Wanted]) -> tuple[list[Change], list[Change]]:
         """Return the changes that record the replaced entries, and those that remove old zips."""
         versions, last = self.before_last_change(), self.before_last_run()
-        changed, at_new_revision = [], []
+        changed = []
         for each in done:
             new, old = each.entry, each.old_entry
             if old is None:
                 # What was there before an `uninstall` is no earlier version of this skill.
                 versions = versions.without(new.name, new.hosts)
                 last = last.without(new.name, new.hosts)
-            elif old.digest != new.digest:
+            elif not old.is_same_version(new):
                 changed.append(replace(old, hosts=new.hosts))
-            elif old.revision != new.revision:
-                at_new_revision.append(replace(old, hosts=new.hosts))
         versions = versions.with_entries(changed)
-        # A new commit that changes some skills does not count as a move of the others.
-        if moved := changed or at_new_revision:
-            last = replace(last, entries=()).with_entries(moved)
+        if changed:
+            last = replace(last, entries=()).with_entries(changed)
         needed = set(map(self._saved_zip_path, versions.entries))
         unused = [path for path in reader.glob(self._folder, "*.zip") if path not in needed]
         return [versions.as_change(), last.as_change()], [Change.to(path, None) for path in unused]
@@ -214,17 +211,15 @@ def install_wanted(
     has_lock_work = _plan_locks(going, places, is_rollback, is_update).has_work
     changing = [each for each, plan in zip(wanted, installs, strict=True) if plan.needs_writing]
     remarks = list(unmet_need_warnings(changing))
-    if dry_run:
-        return [each.with_remarks(*remarks) for each in installs[:1]] + installs[1:]
-    remarks += trust(_workspaces_to_trust(going, places), places)
-    for number, each in enumerate(wanted):
-        # Each plan gives way to its outcome, so that the files of all skills are not held twice.
-        backup = partial(_save_installed_version, each, places)
-        installs[number] = commit_install(installs[number], places, backup)
-    if (done := _not_stopped(wanted, installs)) and (has_lock_work or done != going):
-        with writing(places):
-            if (plan := _plan_locks(done, places, is_rollback, is_update)).has_work:
-                commit(plan)
+    if not dry_run:
+        remarks += trust(_workspaces_to_trust(going, places), places)
+        for number, each in enumerate(wanted):
+            # Each plan gives way to its outcome, so that no skill's files are held twice.
+            backup = partial(_save_installed_version, each, places)
+            installs[number] = commit_install(installs[number], places, backup)
+        if (done := _not_stopped(wanted, installs)) and (has_lock_work or done != going):
+            with writing(places):
+                commit(_plan_locks(done, places, is_rollback, is_update))
     return [each.with_remarks(*remarks) for each in installs[:1]] + installs[1:]
 
 
@@ -261,23 +256,6 @@ def uninstall_skills(
     return results
 
 
-def installed_release(
-    folder: Path, receipt: Receipt, upstream: Mapping[str, bytes], entry: LockEntry
-) -> Release | None:
-    """Return an installed skill as a release, if `upstream` is the whole locked version."""
-    finished = replace(receipt, unfinished={})
-    files = {
-        name: File(data, reader.permissions_of(folder / name))
-        for name, data in upstream.items()
-        if finished.covers(name, data)
-    }
-    # After a pull, the lock may be ahead of what is installed.
-    is_locked_version = receipt.variables or lock_digest(files) == entry.digest
-    if not (files and files.keys() == receipt.files.keys() and is_locked_version):
-        return None
-    return Release(folder.name, files, receipt.version, receipt.source, variables=receipt.variables)
-
-
 def _plan_wanted_installs(
     wanted: Sequence[Wanted], index: InstalledIndex, force: bool, is_rollback: bool
 ) -> list[Install]:
@@ -305,10 +283,18 @@ def _workspaces_to_trust(wanted: Sequence[Wanted], places: Places) -> Iterator[P
 def _save_installed_version(wanted: Wanted, places: Places, install: Install) -> Iterator[Change]:
     """Yield the change that saves the version about to be replaced, for a later rollback."""
     old, receipt = wanted.old_entry, install.receipt
-    if install.is_rollback or not (old and receipt) or old.digest == wanted.entry.digest:
+    if install.is_rollback or not (old and receipt) or old.is_same_version(wanted.entry):
         return
-    if release := installed_release(install.skill.folder, receipt, install.old_files, old):
-        yield PreviousVersions(wanted.lock.workspace, places).save_files(old, release)
+    finished = replace(receipt, unfinished={})
+    files = {
+        name: File(data, reader.permissions_of(install.skill.folder / name))
+        for name, data in install.old_files.items()
+        if finished.covers(name, data)
+    }
+    # After a pull, the lock may be ahead of what is installed.
+    is_locked_version = receipt.variables or lock_digest(files) == old.digest
+    if files and files.keys() == receipt.files.keys() and is_locked_version:
+        yield PreviousVersions(wanted.lock.workspace, places).save_files(old, receipt, files)
 
 
 def _plan_locks(done: Iterable[Wanted], places: Places, is_rollback: bool, is_update: bool) -> Plan:

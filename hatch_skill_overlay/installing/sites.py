@@ -11,11 +11,11 @@ import os
 import re
 import threading
 import zipfile
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, wait
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 from urllib.parse import quote, unquote, urljoin, urlsplit
@@ -102,7 +102,7 @@ class _Client:
         with suppress(OSError, ValueError, netrc.NetrcParseError):
             if known := netrc.netrc().hosts.get(urlsplit(self._url).hostname or ""):
                 self._login = self._login or f"{known[0]}:{known[2]}"
-        self._pools: dict[str, urllib3.PoolManager] = {}
+        self._pool_for = cache(_new_pool)
         self._proxies, self._lock, self._size = getproxies(), threading.Lock(), 0
 
     def get(self, url: str, limit: int = FILE_BYTES, base: str = "") -> _Download:
@@ -131,27 +131,8 @@ class _Client:
         login = self._login if parts[:2] == urlsplit(self._url)[:2] else ""
         headers = urllib3.make_headers(user_agent="skill-overlay", basic_auth=_as_pair(login))
         proxy = self._proxies.get(parts.scheme) or self._proxies.get("all", "")
-        pool = self._pool(proxy if proxy and not proxy_bypass(parts.netloc) else "")
+        pool = self._pool_for(proxy if proxy and not proxy_bypass(parts.netloc) else "")
         return pool.request("GET", url, headers=headers, redirect=False, preload_content=False)
-
-    def _pool(self, proxy: str) -> urllib3.PoolManager:
-        with self._lock:
-            if proxy not in self._pools:
-                options: dict[str, Any] = {
-                    "maxsize": _CONNECTIONS,
-                    "timeout": _LONGEST_SILENCE,
-                    "retries": urllib3.Retry(1, respect_retry_after_header=False),
-                }
-                if proxy:
-                    url = urllib3.util.parse_url(proxy if "://" in proxy else f"http://{proxy}")
-                    login = _as_pair(unquote(url.auth or ""))
-                    options["proxy_headers"] = urllib3.make_headers(proxy_basic_auth=login)
-                    self._pools[proxy] = urllib3.ProxyManager(
-                        url._replace(auth=None).url, **options
-                    )
-                else:
-                    self._pools[proxy] = urllib3.PoolManager(**options)
-            return self._pools[proxy]
 
     def _read(self, response: urllib3.BaseHTTPResponse, url: str, limit: int) -> bytes:
         if response.status != 200:
@@ -198,9 +179,7 @@ class SiteIndex:
                 f"these skills are left out, because their names are not valid: {some_of(invalid)}"
             )
             remarks.append(warning("source.unreadable", message, hint=_FOR_THE_OWNER))
-        if not (names := [name for name in known if not local.names or name in local.names]):
-            message = f"{self.address.location} lists no skills"
-            raise MissingSkillsError(error("source.empty", message, hint=_FOR_THE_OWNER), *remarks)
+        names = [name for name in known if not local.names or name in local.names]
         new = {name: partial(self._download, name) for name in names if name not in self._archives}
         self._archives |= _run_within_time_limit(new, self.address)
         releases, total = {}, SourceTotal(self.folder)
@@ -215,9 +194,9 @@ class SiteIndex:
         if not local.names and (internal := [n for n in names if is_internal_release(releases[n])]):
             releases = {name: each for name, each in releases.items() if name not in internal}
             remarks.append(internal_note(internal))
-            if not releases:
-                message = f"{self.address.location} lists only internal skills"
-                raise MissingSkillsError(error("source.empty", message), *remarks)
+        if not releases:
+            message = f"{self.address.location} lists no skills"
+            raise MissingSkillsError(error("source.empty", message, hint=_FOR_THE_OWNER), *remarks)
         for folder in reader.subfolders(self.folder.parent) if new else ():
             prune_versions(folder)
         return releases, tuple(remarks)
@@ -282,12 +261,11 @@ class SiteIndex:
         return bad_source(f"in {self.address.location}, '{name}' {fault}", _FOR_THE_OWNER)
 
 
-def open_site(address: Address, from_git: SkillOverlayError | None = None) -> SiteIndex:
+def open_site(address: Address, from_git: Sequence[Diagnostic]) -> SiteIndex:
     """Read a site's index. `from_git` says why the address, a site's root, is no repository."""
     client, reasons = _Client(address), []
-    for url in [f"{address.location}/{each}" for each in _INDEXES if from_git] or [
-        address.location
-    ]:
+    urls = [f"{address.location}/{each}" for each in _INDEXES] if from_git else [address.location]
+    for url in urls:
         get = partial(client.get, url, _INDEX_BYTES)
         try:
             index = _run_within_time_limit({url: get}, address)[url].result()
@@ -295,17 +273,25 @@ def open_site(address: Address, from_git: SkillOverlayError | None = None) -> Si
             reasons.append(problem.diagnostics[0].message)
             continue
         except SkillOverlayError as problem:
-            raise SkillOverlayError(*problem.diagnostics, *_reasons_of(from_git)) from None
+            raise SkillOverlayError(*problem.diagnostics, *from_git) from None
         if isinstance(value_at(parse_json(index.data), "skills"), list):
             return SiteIndex(replace(address, kind=SourceKind.SITE, location=url), index, client)
         reasons.append(f"{url} is not JSON with a list of 'skills'")
     hint = f"Name the site's root, which has the folder .well-known. {_LOGIN_HINT}"
     no_index = error("install.source", f"found no index of skills: {reasons[0]}", hint=hint)
-    raise SkillOverlayError(*_reasons_of(from_git), no_index)
+    raise SkillOverlayError(*from_git, no_index)
 
 
-def _reasons_of(problem: SkillOverlayError | None) -> Iterable[Diagnostic]:
-    return problem.diagnostics if problem else ()
+def _new_pool(proxy: str) -> urllib3.PoolManager:
+    """Return a pool of connections, which go through the proxy unless that is empty."""
+    retries = urllib3.Retry(1, respect_retry_after_header=False)
+    options: dict[str, Any] = {"maxsize": _CONNECTIONS, "timeout": _LONGEST_SILENCE}
+    if not proxy:
+        return urllib3.PoolManager(retries=retries, **options)
+    url = urllib3.util.parse_url(proxy if "://" in proxy else f"http://{proxy}")
+    login = _as_pair(unquote(url.auth or ""))
+    options["proxy_headers"] = urllib3.make_headers(proxy_basic_auth=login)
+    return urllib3.ProxyManager(url._replace(auth=None).url, retries=retries, **options)
 
 
 def _run_within_time_limit(

@@ -23,13 +23,13 @@ from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.paths import lies_in
 from hatch_skill_overlay.disk.reader import real_path
 from hatch_skill_overlay.document.names import SKILL_FILE
-from hatch_skill_overlay.document.text import decode, digest, text_or_none
+from hatch_skill_overlay.document.text import decode, digest, read_searchable, text_or_none
 from hatch_skill_overlay.document.yaml_editor import with_frontmatter_value
 from hatch_skill_overlay.installed.for_others import without_personal_layers
 from hatch_skill_overlay.installed.places import Places
 from hatch_skill_overlay.installed.release import File, Offer, Release, distinct
 from hatch_skill_overlay.installing.address import Address, SourceKind
-from hatch_skill_overlay.installing.destination import Destination, with_sharing_warnings
+from hatch_skill_overlay.installing.destination import Destination
 from hatch_skill_overlay.installing.lockfile import Lock, LockEntry, lock_source_text, portable_path
 from hatch_skill_overlay.installing.packages import find_package
 from hatch_skill_overlay.installing.read import LocalReader
@@ -128,11 +128,8 @@ class OpenSource:
             return Offer([require_installable(wrapper, names, places).release()], ())
         require_folder(self)
         scope = Layer.WORKSPACE if destination.workspace else Layer.PERSONAL
-        lookup, scopes = (
-            places.lookup_for(destination.workspace),
-            frozenset(() if plain else [scope]),
-        )
-        local = LocalReader(names, destination.host, lookup, scopes)
+        lookup = places.lookup_for(destination.workspace)
+        local = LocalReader(names, destination.host, lookup, frozenset(() if plain else [scope]))
         if self.site:
             named, remarks = self.site.read(local)
             return Offer([_renamed(each, name) for name, each in named.items()], remarks)
@@ -141,39 +138,36 @@ class OpenSource:
             releases = [_as_upstream_wrote_it(each, places) for each in releases]
         if self.commit:
             releases = [replace(_with_lfs_warning(e), source=self.address.name) for e in releases]
-            remarks += tuple(self._submodule_remarks(releases))
         elif destination.workspace and not self.package:
             releases = _with_personal_text_errors(releases, places)
-        return Offer(releases, remarks)
+        return Offer(releases, (*remarks, *self._submodule_notes()))
 
     def _read_for_each_host(self, local: LocalReader, destination: Destination) -> Offer:
         """Return the first host's skills, with warnings where another host needs other files."""
         try:
-            offer = local.offer(self.package or self.path)
+            releases, remarks = local.offer(self.package or self.path)
         except MissingSkillsError as problem:
-            left_out = self._submodule_remarks([]) if self.commit else ()
-            raise MissingSkillsError(*problem.diagnostics, *left_out) from None
+            raise MissingSkillsError(*problem.diagnostics, *self._submodule_notes()) from None
         for host in destination.hosts[1:]:
-            ideal = offer.releases
+            ideal = releases
             if any(release.is_checked for release in ideal):  # Only templates differ by host.
                 ideal = []
                 with suppress(SkillOverlayError):
                     ideal = replace(local, host=host).offer(self.package or self.path).releases
-            offer = with_sharing_warnings(offer, destination, host, ideal)
-        return offer
+            releases = [
+                each.with_diagnostics(destination.sharing_warnings(each, host, ideal))
+                for each in releases
+            ]
+        return Offer(releases, remarks)
 
-    def _submodule_remarks(self, releases: Sequence[Release]) -> Iterator[Diagnostic]:
-        """Name the submodules: in a warning if one lies among the skills, or else in a note."""
-        text = reader.bytes_or_empty(self.root / ".gitmodules").decode(errors="replace")
+    def _submodule_notes(self) -> Iterator[Diagnostic]:
+        """Name the submodules in a fetched commit's folder."""
+        text = read_searchable(self.root / ".gitmodules") if self.commit else ""
         paths = re.findall(r"^\s*path\s*=\s*(.*\S)", text, re.MULTILINE)
         if inside := [each for each in paths if (self.root / each).is_relative_to(self.path)]:
             message = f"submodules are not fetched, so these are left out: {some_of(inside)}"
             hint = "If you need one, clone the repository with them and install from the folder."
-            groups = {each.path.parents[1] for each in releases if each.path} - {self.root}
-            if any(groups.intersection((self.root / each).parents) for each in inside):
-                yield warning("git.left-out", message, hint=hint)
-            else:
-                yield note("git.left-out", message, hint=hint)
+            yield note("git.left-out", message, hint=hint)
 
 
 @dataclass(frozen=True)
@@ -189,14 +183,12 @@ class SourceForDestination:
         """Prepare each release for the destination, and pair it with its lock entry."""
         typed = {name.rpartition(":")[2]: name for name in names}
         prepared = distinct(map(self.destination.prepare, releases))
-        return [
-            self._pair_with_lock_entry(each, typed.get(each.name, each.name)) for each in prepared
-        ]
+        return [self._with_lock_entry(each, typed.get(each.name, each.name)) for each in prepared]
 
     def wanted_as(self, releases: Sequence[Release], skill: str, name: str) -> Wanted:
         """Prepare the source's `skill` to be installed as `name`, with its lock entry."""
         prepared = distinct(self.destination.prepare(_renamed(each, name)) for each in releases)
-        return self._pair_with_lock_entry(next(prepared), skill)
+        return self._with_lock_entry(next(prepared), skill)
 
     def find(self, skills: Collection[str]) -> dict[str, list[Release]]:
         """Return the releases of each of these skills that the source still has."""
@@ -212,7 +204,7 @@ class SourceForDestination:
                 found.setdefault(name, []).append(release)
         return found
 
-    def _pair_with_lock_entry(self, release: Release, skill: str) -> Wanted:
+    def _with_lock_entry(self, release: Release, skill: str) -> Wanted:
         address, package = self.source.address, self.source.package
         path = address.path
         if package and not self.lock.workspace:
@@ -257,22 +249,21 @@ def open_source(
         return OpenSource(address, package.dist_info, package=package)
     if address.kind is SourceKind.SITE:
         return _open_site(address, repositories)
+    is_ambiguous = address.is_page or address.skill or "/" in address.ref
     try:
-        if (address.is_page or address.skill or "/" in address.ref) and not (
-            commit or is_full_commit(address.ref)
-        ):
+        if is_ambiguous and not (commit or is_full_commit(address.ref)):
             address = address.settled(repositories.refs(address))
         commit = commit or repositories.newest_commit(address)
     except NoRepositoryError as problem:
         if not address.may_be_site:
             raise
-        return _open_site(address, repositories, problem)
+        return _open_site(address, repositories, problem.diagnostics)
     commit, root = repositories.check_out(address, commit)
     return OpenSource(address, root, commit)
 
 
 def _open_site(
-    address: Address, repositories: Repositories, from_git: NoRepositoryError | None = None
+    address: Address, repositories: Repositories, from_git: Sequence[Diagnostic] = ()
 ) -> OpenSource:
     """Open a site. `from_git` says why its URL was not taken for a repository's."""
     from hatch_skill_overlay.installing.sites import open_site
@@ -284,9 +275,8 @@ def _open_site(
 def require_folder(source: OpenSource) -> None:
     """Raise unless the repository has the folder that the address names."""
     path, address = source.path, source.address
-    if address.path and not (
-        reader.exists(path) and lies_in(real_path(path), real_path(source.root))
-    ):
+    is_there = reader.exists(path) and lies_in(real_path(path), real_path(source.root))
+    if address.path and not is_there:
         message = f"{address.location} has no '{address.path}' at {source.commit[:7]}"
         hint = f"'skill-overlay install {address.location} --list' shows what it has."
         raise MissingSkillsError(error("source.empty", message, hint=hint))

@@ -79,10 +79,7 @@ class CommitTree:
             folder = posixpath.dirname(folder) or "."
         if posixpath.basename(folder) == PLUGIN_FOLDER:
             folder = posixpath.dirname(folder) or "."
-        if not (new := set(self._names_below(folder))):
-            # The folder is gone, and the other skills' texts may tell where it went.
-            return names | set(filter(_is_main_file, self._modes))
-        own: set[str] = set()
+        own, new = set[str](), set(self._names_below(folder))
         while new := new - own:
             own |= new
             self._load(new)
@@ -92,9 +89,8 @@ class CommitTree:
 
     def _is_project(self, folder: str, names: Iterable[str]) -> bool:
         """Return whether the folder is built, and so may read any file of its repository."""
-        settings, pyproject = (
-            posixpath.normpath(f"{folder}/{n}") for n in (SETTINGS_FILE, PYPROJECT)
-        )
+        settings = posixpath.normpath(f"{folder}/{SETTINGS_FILE}")
+        pyproject = posixpath.normpath(f"{folder}/{PYPROJECT}")
         if pyproject in self._ids and (
             b"skill-overlay" in self._read(pyproject)
             or any(is_in_overlay(Path(name)) for name in self._modes)

@@ -34,11 +34,9 @@ from hatch_skill_overlay.document.names import (
     WRAPPER_FILE,
     require_valid_name,
 )
-from hatch_skill_overlay.installed.commit import plan_skill
 from hatch_skill_overlay.installed.installers import record_in
-from hatch_skill_overlay.installed.names import InstalledIndex
 from hatch_skill_overlay.installed.places import Places
-from hatch_skill_overlay.installed.release import Release, read_receipt
+from hatch_skill_overlay.installed.release import Release
 from hatch_skill_overlay.installed.renames import likely_successor
 from hatch_skill_overlay.installing.address import ARCHIVE_ENDING, SourceKind, require_safe
 from hatch_skill_overlay.installing.destination import Destination, destinations
@@ -50,7 +48,7 @@ from hatch_skill_overlay.installing.lockfile import (
     open_lock,
 )
 from hatch_skill_overlay.installing.repositories import Repositories
-from hatch_skill_overlay.installing.run import PreviousVersions, installed_release
+from hatch_skill_overlay.installing.run import PreviousVersions
 from hatch_skill_overlay.installing.source import (
     OpenSource,
     SourceForDestination,
@@ -90,8 +88,8 @@ def wanted_from_source(
             wanted = [reading.wanted_as(offer.releases, skill, new_name)]
         every += (each.with_remarks(*_check_same_source(each, force)) for each in wanted)
         remarks += offer.remarks
-        if not names:
-            remarks += _dropped_warnings(_entries_not_offered(wanted, reading), reading)
+        for entry in () if names else _entries_not_offered(wanted, reading):
+            remarks.append(_dropped_warning(entry, destination, offer.releases))
     return every, remarks
 
 
@@ -146,16 +144,7 @@ def locked_versions(
         if not release.files:
             found = asked.with_remarks(*(replace(d, severity="error") for d in release.diagnostics))
         elif found.entry.digest != entry.digest and not has_errors(release.diagnostics):
-            name, version = entry.name, found.entry.version
-            message = (
-                f"{entry.source} has files for '{name}' that do not match the digest in the lock"
-            )
-            hint = f"To install those files, run 'skill-overlay update {name}', or add --dry-run."
-            if entry.version != version:
-                hint = f"The lock has version {entry.version}, and you have {version}. {hint}"
-            found = found.with_remarks(
-                error("lock.digest", message, asked.lock.file, entry.line, hint)
-            )
+            found = found.with_remarks(_digest_error(entry, asked.lock, found.entry.version))
         yield replace(found, entry=entry)
 
 
@@ -189,15 +178,13 @@ def previous_versions(
         file: store.before_last_change() if are_named else store.before_last_run()
         for file, store in stores.items()
     }
-    index, found = InstalledIndex(places), []
+    found = []
     for each in skills:
         if (old := earlier[each.lock.file].find(each.entry.name, each.destination.host)) is None:
             continue
         goal = replace(each, entry=replace(old, hosts=each.entry.hosts, line=None))
         if release := stores[each.lock.file].load_files(old):
             found.append(replace(goal, release=each.destination.prepare(release)))
-        elif old.digest == each.entry.digest and (release := _read_installed(goal, index)):
-            found.append(replace(goal, release=release))
         else:
             found += locked_versions([goal], places, repositories)
     if not found:
@@ -232,18 +219,18 @@ def _read_one_source(
     source = open_source(address, places, repositories, first.entry.commit)
     reading = SourceForDestination(source, first.destination, first.lock, places)
     releases = reading.find({each.entry.name_in_source for each in skills})
-    gone = [each.entry for each in skills if each.entry.name_in_source not in releases]
-    warnings = dict(zip(gone, _dropped_warnings(gone, reading), strict=True))
-    siblings = frozenset[str]()
-    if not releases:
+    offered: list[Release] = []
+    if any(each.entry.name_in_source not in releases for each in skills):
         with suppress(SkillOverlayError):
-            siblings = source.offer(first.destination, (), places).releases[0].siblings
+            offered = source.offer(first.destination, (), places).releases
     for each in skills:
         entry, skill = each.entry, each.entry.name_in_source
         if skill in releases:
             yield reading.wanted_as(releases[skill], skill, entry.name).labelled(entry.label)
         else:
-            dropped = replace(each.release, siblings=siblings, diagnostics=(warnings[entry],))
+            found = _dropped_warning(entry, each.destination, offered)
+            siblings = offered[0].siblings if offered else frozenset()
+            dropped = replace(each.release, siblings=siblings, diagnostics=(found,))
             yield replace(each, release=dropped)
 
 
@@ -260,16 +247,14 @@ def _at_newest_commit(
     return replace(entry, ref=ref, commit=commit)
 
 
-def _read_installed(wanted: Wanted, index: InstalledIndex) -> Release | None:
-    """Return the installed skill as a release, for a rollback that changes none of its files."""
-    skill = index.as_found(wanted.destination.skill_called(wanted.entry.name, index))
-    if (receipt := read_receipt(skill.folder)) is None:
-        return None
-    plan = plan_skill(skill, index.places, named=receipt.files)
-    upstream = {file.live.name: file.live.upstream for file in plan.files}
-    if release := installed_release(skill.folder, receipt, upstream, wanted.entry):
-        return replace(release, version=wanted.entry.version or release.version)
-    return None
+def _digest_error(entry: LockEntry, lock: Lock, version: str) -> Diagnostic:
+    """Return the error for a source that, at this package version, has other files than locked."""
+    name = entry.name
+    message = f"{entry.source} has files for '{name}' that do not match the digest in the lock"
+    hint = f"To install those files, run 'skill-overlay update {name}', or add --dry-run."
+    if entry.version != version:
+        hint = f"The lock has version {entry.version}, and you have {version}. {hint}"
+    return error("lock.digest", message, lock.file, entry.line, hint)
 
 
 def _require_one_skill(releases: Sequence[Release], new_name: str) -> None:
@@ -309,35 +294,21 @@ def _lies_in_source_of(entry: LockEntry, wanted: Wanted) -> bool:
     return (before.kind, before.location) == (now.kind, now.location)
 
 
-def _dropped_warnings(
-    entries: Sequence[LockEntry], reading: SourceForDestination
-) -> Iterator[Diagnostic]:
-    """Yield a warning for each skill that the source no longer has, and say where it may be."""
-    if not entries:
-        return
-    source, destination = reading.source, reading.destination
-    texts: dict[str, bytes] = {}
-    with suppress(SkillOverlayError):
-        whole = source.below(source.root) if source.commit else source
-        releases = whole.offer(destination, (), reading.places).releases
-        texts = {e.name: e.files[SKILL_FILE].data for e in releases if SKILL_FILE in e.files}
-    for entry in entries:
-        folder, name = destination.path / entry.name, shlex.quote(entry.name)
-        where = f"{entry.source}/{entry.path}" if entry.commit and entry.path else entry.source
-        message = f"{where} no longer has '{entry.name_in_source}', which stays installed"
-        flags = "".join(f" --host {host}" for host in destination.hosts)
-        hint = f"Remove it with 'skill-overlay uninstall {name}{flags}'."
-        old = reader.bytes_or_empty(folder / SKILL_FILE)
-        if entry.commit and entry.path and entry.name_in_source in texts:
-            address = shlex.quote(f"{entry.source}#{entry.ref}".rstrip("#"))
-            hint = (
-                f"Another folder has a skill of that name: skill-overlay install {address} {name}"
-            )
-        elif (index := likely_successor(entry.name, old, list(texts.items()))) is not None:
-            new = list(texts)[index]
-            move = f"'skill-overlay move {name} {shlex.quote(new)}' takes your changes along"
-            hint = f"Was it renamed to '{new}'? With that installed, {move}.\n  {hint}"
-        yield warning("install.dropped", message, folder, hint=hint)
+def _dropped_warning(
+    entry: LockEntry, destination: Destination, offered: Sequence[Release]
+) -> Diagnostic:
+    """Return the warning that the source lacks a skill, with the skill's likely new name."""
+    folder, name = destination.path / entry.name, shlex.quote(entry.name)
+    message = f"{entry.origin} no longer has '{entry.name_in_source}', which stays installed"
+    flags = "".join(f" --host {host}" for host in destination.hosts)
+    hint = f"Remove it with 'skill-overlay uninstall {name}{flags}'."
+    old = reader.bytes_or_empty(folder / SKILL_FILE)
+    texts = {each.name: each.files[SKILL_FILE].data for each in offered if SKILL_FILE in each.files}
+    if (index := likely_successor(entry.name, old, list(texts.items()))) is not None:
+        new = list(texts)[index]
+        move = f"'skill-overlay move {name} {shlex.quote(new)}' takes your changes along"
+        hint = f"Was it renamed to '{new}'? With that installed, {move}.\n  {hint}"
+    return warning("install.dropped", message, folder, hint=hint)
 
 
 def _check_same_source(wanted: Wanted, force: bool) -> Iterator[Diagnostic]:
@@ -350,7 +321,7 @@ def _check_same_source(wanted: Wanted, force: bool) -> Iterator[Diagnostic]:
         return
     if _is_same_source(old, wanted) if old else _may_be_same_source(record.source, wanted.release):
         return
-    first = "/".join(filter(None, [old.source, old.commit and old.path])) if old else record.source
+    first = old.origin if old else record.source
     message = f"'{wanted.entry.name}' was installed from {first}, and this is another source"
     if force:
         hint = "Your overlays and edits now go into the new skill."

@@ -9,7 +9,7 @@ import pytest
 
 from hatch_skill_overlay.disk.cache import cache_folder
 from tests.installing.conftest import Repository
-from tests.support import needs_modes, needs_symlinks, skill_text
+from tests.support import needs_symlinks, skill_text
 
 LOCK = ".skill-overlay/skill-overlay.lock"
 
@@ -132,15 +132,6 @@ def test_the_users_ban_on_a_protocol_holds(cli, repository, home, monkeypatch, b
         assert "forbids this" in cli("install", f"{repository.url}#{ref}", code=1).output
 
 
-@needs_modes
-def test_a_git_that_is_too_old_is_named(cli, repository, home, monkeypatch):
-    real = shutil.which("git")
-    script = f'#!/bin/sh\ncase "$*" in *version) echo git version 2.7.4;; *) "{real}" "$@";; esac\n'
-    home.write("bin/git", script).chmod(0o755)
-    monkeypatch.setenv("PATH", str(home / "bin"), prepend=os.pathsep)
-    assert "Install git 2.26 or newer" in cli("install", repository.url, code=1).output
-
-
 @pytest.mark.parametrize("damage", ["remove", "change", "add"])
 def test_a_damaged_cache_is_fetched_again(cli, actions, repository, live, damage):
     cli("install", repository.url, "qa")
@@ -185,13 +176,6 @@ def test_a_folder_of_templates_gets_its_project(cli, repository, live):
     repository.commit()
     cli("install", f"{repository.url}/.git/skills/qa")
     assert "Run uv." in live.read("SKILL.md")
-
-
-def test_a_renamed_folder_is_found_beside_the_old_one(cli, repository):
-    cli("install", f"{repository.url}/.git/skills/qa")
-    repository.git("mv", "skills/qa", "skills/checks")
-    repository.commit()
-    assert "renamed to 'checks'" in cli("update").output
 
 
 def test_a_small_commit_that_expands_hugely_is_not_written(ids, repository, home):

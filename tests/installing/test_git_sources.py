@@ -116,7 +116,7 @@ def test_list_writes_nothing_but_the_cache(cli, repository, home):
 
 
 @needs_modes
-def test_no_hook_filter_or_submodule_runs_and_no_byte_changes(ids, repository, home, tmp_path):
+def test_no_hook_filter_or_submodule_runs_and_no_byte_changes(cli, repository, home, tmp_path):
     ran = tmp_path / "ran"
     repository.write(".gitattributes", "*.md filter=x eol=crlf ident export-ignore\n")
     repository.write(".gitmodules", '[submodule "x"]\n\tpath = skills/far\n\turl = ../far\n')
@@ -127,7 +127,7 @@ def test_no_hook_filter_or_submodule_runs_and_no_byte_changes(ids, repository, h
         home.write(f"hooks/{hook}", f"#!/bin/sh\ntouch {ran}\n").chmod(0o755)
     settings = f'[core]\nautocrlf = true\nhooksPath = ~/hooks\n[filter "x"]\nsmudge = touch {ran}\n'
     home.write(".gitconfig", settings)
-    assert ids("install", repository.url, code=0) == ["git.left-out"] * 2
+    assert cli("install", repository.url).stderr.count("[git.left-out]") == 2
     assert home.read(".claude/skills/qa/SKILL.md") == skill_text(body="$Id$\n")
     assert os.access(home / ".claude/skills/qa/run.sh", os.X_OK)
     assert not ran.exists()

@@ -101,6 +101,7 @@ def test_two_branches_that_add_at_one_spot_need_no_hand(cli, source, project, ac
         ('["claude"]', '["clod"]', 4),
         ("digest", "#", 4),
         ("version = 1", "", 1),
+        ("version = 1", 'version = "1"', 1),
     ],
 )
 def test_a_damaged_lock_names_its_line(report, install, home, old, new, line):
@@ -113,7 +114,6 @@ def test_a_damaged_lock_names_its_line(report, install, home, old, new, line):
 @pytest.mark.parametrize(
     ("old", "new", "line", "said"),
     [
-        ("version = 1", 'version = "1"', 2, "without quotes"),
         ("name = ", "name =\xa0", 5, "no-break space"),
         ('"qa"', '"q\u200ba"', 4, "invisible character"),
     ],
@@ -239,13 +239,13 @@ def test_a_common_project_name_makes_no_two_folders_one_source(actions, home):
     assert actions("install", home / "theirs", code=1) == {"qa": "refused"}
 
 
-def test_a_skill_that_moved_in_its_repository_is_found_again(cli, actions, repository):
+def test_a_skill_that_moved_in_its_repository_stays_and_is_the_same_skill(cli, actions, repository):
     cli("install", f"{repository.url}/.git/skills/qa")
     repository.git("mv", "skills", "moved")
     repository.write("moved/qa/new.md", "New.\n")
     repository.commit()
-    command = cli("update").stderr.split("skill-overlay ")[1].splitlines()[0]
-    assert actions(*command.split()) == {"qa": "upgraded"}
+    assert actions("update") == {"qa": "dropped"}
+    assert actions("install", repository.url, "qa") == {"qa": "upgraded"}
 
 
 @pytest.fixture(

@@ -95,6 +95,16 @@ def test_a_named_rollback_skips_updates_that_left_the_skill_alone(actions, ids, 
     assert "3000" in live.read("SKILL.md")
 
 
+def test_a_bare_rollback_passes_over_a_commit_that_changed_no_skill(actions, customised, live):
+    customised.release(body=NEWER)
+    actions("update")
+    customised.write("README.md", "News.\n")
+    customised.commit()
+    actions("update")
+    assert actions("update", "--rollback") == {"qa": "upgraded"}
+    assert "3000" in live.read("SKILL.md")
+
+
 def test_a_change_by_hand_is_not_updated_away(actions, customised, live):
     live.write("guide.md", "Mine.\n")
     customised.release(body=NEWER)
