@@ -249,7 +249,8 @@ def update(
     wanted.sort(key=lambda each: each.entry.name)
     news = [News([], None)] * len(wanted) if rollback else find_news(wanted, places, repositories)
     questions = _Questions(may_ask=walk.can_ask() and writes and not as_json)
-    with nullcontext() if questions.may_ask else output.progress("Updating"):
+    ask = questions.ask if questions.may_ask else None
+    with nullcontext() if ask else output.progress("Updating"):
         results = install_wanted(
             wanted,
             places,
@@ -257,7 +258,7 @@ def update(
             dry_run=not writes,
             is_rollback=rollback,
             is_update=not rollback,
-            hold=HoldRule(accept, questions.ask, check_workspace_wrappers(places)),
+            hold=HoldRule(accept, ask, check_workspace_wrappers(places)),
         )
     if writes:
         results = [questions.settle(each, places, accept) for each in results]

@@ -122,7 +122,8 @@ def plugin_notes(sources: Sequence[SkillSource], selection: FileSelection) -> It
     ]:
         message = f"these plugins have to be installed from their own sources: {some_of(remote, 5)}"
         yield note("source.left-out", message)
-    folders = {root, *(f for each in sources for f in each.folder.parents if root in f.parents)}
+    groups = {each.folder.parent for each in sources}
+    folders = {root, *(f for each in groups for f in (each, *each.parents) if root in f.parents)}
     parts = [
         name_from_root(folder / name, root)
         for folder in folders

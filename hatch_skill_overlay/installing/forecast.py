@@ -8,7 +8,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from hatch_skill_overlay.compose import Base
-from hatch_skill_overlay.document.frontmatter import added_permissions, parse_frontmatter
+from hatch_skill_overlay.document.frontmatter import (
+    added_permissions,
+    body_start,
+    parse_frontmatter,
+)
 from hatch_skill_overlay.document.names import SKILL_FILE
 from hatch_skill_overlay.document.text import split_lines, text_or_none, to_lf, unified_diff
 from hatch_skill_overlay.edits.outcome import Status
@@ -72,14 +76,12 @@ def forecast_upgrade(plan: SkillPlan, old: Mapping[str, bytes], release: Release
         for name in sorted(old.keys() | new.keys())
         if old_texts.get(name, old.get(name)) != new_texts.get(name, new.get(name))
     }
-    old_keys = parse_frontmatter(split_lines(old_texts.get(SKILL_FILE, ""))).values
-    new_keys = parse_frontmatter(split_lines(new_texts.get(SKILL_FILE, ""))).values
     scopes = sorted(find_new_scopes(old_texts, new_texts).items())
     return Forecast(
         versions,
         release.name,
         tuple(_anchor_statuses(plan)),
-        tuple(phrase for _, phrase in added_permissions(old_keys, new_keys)),
+        _new_tools(old_texts.get(SKILL_FILE, ""), new_texts.get(SKILL_FILE, "")),
         tuple(f"{scope} ({file}:{line})" for scope, (file, line) in scopes),
         tuple(_new_decisions(plan, old, old_texts)),
     )
@@ -88,6 +90,15 @@ def forecast_upgrade(plan: SkillPlan, old: Mapping[str, bytes], release: Release
 def _decode_text_files(files: Mapping[str, bytes]) -> dict[str, str]:
     texts = {name: text_or_none(data) for name, data in files.items()}
     return {name: to_lf(text) for name, text in texts.items() if text is not None}
+
+
+def _new_tools(old: str, new: str) -> tuple[str, ...]:
+    """Return a phrase for each way in which the new `SKILL.md` lets the skill do more."""
+    before, after = (lines[: body_start(lines)] for lines in map(split_lines, (old, new)))
+    if before == after:  # Most upgrades leave the frontmatter alone, and parsing it is slow.
+        return ()
+    added = added_permissions(parse_frontmatter(before).values, parse_frontmatter(after).values)
+    return tuple(phrase for _, phrase in added)
 
 
 def _anchor_statuses(plan: SkillPlan) -> Iterator[AnchorStatus]:

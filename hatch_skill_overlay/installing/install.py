@@ -104,6 +104,11 @@ class Install:
         return self.action in (Action.INSTALLED, Action.UPGRADED, Action.REPAIRED)
 
     @property
+    def goes_ahead(self) -> bool:
+        """Whether the skill is neither refused, dropped nor held."""
+        return self.plan is not None and self.action is not Action.HELD
+
+    @property
     def dropped_files(self) -> list[str]:
         """The installed version's files that the release lacks."""
         old = self.receipt.names if self.receipt else []
@@ -136,13 +141,23 @@ class Install:
 
 
 def plan_installs(
+    releases: Sequence[Release], destination: Destination, index: InstalledIndex
+) -> list[Install]:
+    """Plan the files of each prepared release, with the user's layers. This writes nothing."""
+    return list(plan_in_turn(releases, destination, index))
+
+
+def plan_in_turn(
     releases: Sequence[Release],
     destination: Destination,
     index: InstalledIndex,
     force: bool = False,
     is_rollback: bool = False,
-) -> list[Install]:
-    """Plan the files of each prepared release, with the user's layers. This writes nothing."""
+) -> Iterator[Install]:
+    """Find the installed skills now, but plan each release only when its turn comes.
+
+    A plan holds a skill's files several times over, until it is carried out.
+    """
     places, installs, expected = index.places, [], {}
     for release in releases:
         name = release.name
@@ -157,16 +172,19 @@ def plan_installs(
     by_file = {skill.file: skill for skill in skills}
     readers = AgentViews(skills, places, {file: each.main for file, each in expected.items()})
     untouched = UntouchedSkills(places, f"install {destination.path}")
-    for number, install in enumerate(installs):
+
+    def plan(install: Install) -> Install:
         skill = by_file.get(install.skill.file, install.skill)
         # Warn both of a new skill that another hides, and of a skill that the new one hides.
         hidden = [d for each in readers.namesakes_of(skill) for d in readers.hidden(each)]
-        install = _plan_unless_untouched(replace(install, skill=skill), places, untouched)
-        links = install.release.check_links() if install.needs_writing else ()
-        found = without_ignored_warnings([*links, *install.release.diagnostics, *hidden], places)
-        installs[number] = replace(install, release=replace(install.release, diagnostics=found))
-    untouched.save()
-    return installs
+        done = _plan_unless_untouched(replace(install, skill=skill), places, untouched)
+        if install is installs[-1]:
+            untouched.save()
+        links = done.release.check_links() if done.needs_writing else ()
+        found = without_ignored_warnings([*links, *done.release.diagnostics, *hidden], places)
+        return replace(done, release=replace(done.release, diagnostics=found))
+
+    return map(plan, installs)
 
 
 def try_install(release: Release, destination: Destination, index: InstalledIndex) -> Install:

@@ -136,7 +136,7 @@ class Lock:
     def without(self, name: str, hosts: Collection[str]) -> Lock:
         """Return the lock without these hosts' copies of the named skill."""
         entries = (
-            replace(e, hosts=tuple(h for h in e.hosts if e.name != name or h not in hosts))
+            replace(e, hosts=tuple(h for h in e.hosts if h not in hosts)) if e.name == name else e
             for e in self.entries
         )
         return replace(self, entries=tuple(entry for entry in entries if entry.hosts))

@@ -105,9 +105,9 @@ def remember_offered(skills: Sequence[Wanted], places: Places, is_update: bool) 
     """
     before = _read_offered(places)
     after = dict(before)
-    for each in skills:
-        if each.release.siblings and (is_update or _key_of(each) not in before):
-            after[_key_of(each)] = sorted({*after.get(_key_of(each), ()), *each.release.siblings})
+    for key, names in {(_key_of(each), each.release.siblings) for each in skills}:
+        if names and (is_update or key not in before):
+            after[key] = sorted(names.union(after.get(key, ())))
     if after == before:
         return []
     text = json.dumps({"version": _OFFERED_FORMAT, "sources": after}, indent=1, sort_keys=True)

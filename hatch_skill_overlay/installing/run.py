@@ -14,7 +14,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from hatch_skill_overlay.context.agents import AGENTS
-from hatch_skill_overlay.diagnostics import Diagnostic, SkillOverlayError, did_you_mean, error
+from hatch_skill_overlay.diagnostics import (
+    Diagnostic,
+    SkillOverlayError,
+    did_you_mean,
+    error,
+    has_errors,
+)
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.commit import Change, Plan, commit
 from hatch_skill_overlay.disk.reader import parse_stored
@@ -32,7 +38,7 @@ from hatch_skill_overlay.installing.install import (
     Action,
     Install,
     commit_install,
-    plan_installs,
+    plan_in_turn,
     plan_removal,
 )
 from hatch_skill_overlay.installing.lockfile import (
@@ -63,8 +69,8 @@ class HoldRule:
 
     accepts: bool = False
     """Whether `--accept` has answered every proposal."""
-    agrees: Callable[[Install, list[Decision]], bool] = lambda *_: False
-    """Tells whether the user takes a version in spite of its open decisions and new tools."""
+    ask: Callable[[Install, list[Decision]], bool] | None = None
+    """Asks whether the user takes a version in spite of its open decisions and new tools."""
     pins: Sequence[CheckedWrapper] = ()
     """The workspace's `X.yaml` files. A skill that one pins stays, whatever the user agrees to."""
 
@@ -94,7 +100,8 @@ class HoldRule:
         waiting = [each for each in decisions if not (self.accepts and each.kind == "proposal")]
         reasons = [_REASONS_TO_HOLD[each.kind].format(each.id) for each in waiting]
         reasons += (f"it newly {each}" for each in tools)
-        if not reasons or install.force or install.is_rollback or self.agrees(install, waiting):
+        is_forced = install.force or install.is_rollback
+        if not reasons or is_forced or (self.ask and self.ask(install, waiting)):
             return
         message = f"the new version of '{install.release.name}' is held back: {'; '.join(reasons)}"
         hint = "To install it anyway and settle your edits afterwards, add --force."
@@ -203,23 +210,25 @@ def install_wanted(
     """
     if any(_workspaces_to_trust(wanted, places)):
         index = InstalledIndex(replace(places, assumes_trust=True))
-    installs = _plan_wanted_installs(wanted, index or InstalledIndex(places), force, is_rollback)
-    if hold:
-        installs = list(map(hold.apply, installs))
-    going = _not_stopped(wanted, installs)
     # Raise now for a file that would stop us later, and leave the skills ahead of their lock.
-    has_lock_work = _plan_locks(going, places, is_rollback, is_update).has_work
-    changing = [each for each, plan in zip(wanted, installs, strict=True) if plan.needs_writing]
-    remarks = list(unmet_need_warnings(changing))
-    if not dry_run:
-        remarks += trust(_workspaces_to_trust(going, places), places)
-        for number, each in enumerate(wanted):
-            # Each plan gives way to its outcome, so that no skill's files are held twice.
-            backup = partial(_save_installed_version, each, places)
-            installs[number] = commit_install(installs[number], places, backup)
-        if (done := _not_stopped(wanted, installs)) and (has_lock_work or done != going):
-            with writing(places):
-                commit(_plan_locks(done, places, is_rollback, is_update))
+    sound = [e for e in wanted if e.release.files and not has_errors(e.release.diagnostics)]
+    has_lock_work = _plan_locks(sound, places, is_rollback, is_update).has_work
+    planned = _plan_wanted_installs(wanted, index or InstalledIndex(places), force, is_rollback)
+    if hold:
+        # All questions come before the first write, so that Ctrl-C at one changes nothing.
+        planned = list(map(hold.apply, planned)) if hold.ask else map(hold.apply, planned)
+    installs, remarks = [], list[Diagnostic]()
+    for each, install in zip(wanted, planned, strict=True):
+        if install.goes_ahead and not dry_run:
+            remarks += trust(_workspaces_to_trust([each], places), places)
+        backup = partial(_save_installed_version, each, places)
+        installs.append(install if dry_run else commit_install(install, places, backup))
+    outcomes = list(zip(wanted, installs, strict=True))
+    done = [each for each, install in outcomes if install.goes_ahead]
+    if done and has_lock_work and not dry_run:
+        with writing(places):
+            commit(_plan_locks(done, places, is_rollback, is_update))
+    remarks += unmet_need_warnings([each for each, install in outcomes if install.needs_writing])
     return [each.with_remarks(*remarks) for each in installs[:1]] + installs[1:]
 
 
@@ -258,18 +267,12 @@ def uninstall_skills(
 
 def _plan_wanted_installs(
     wanted: Sequence[Wanted], index: InstalledIndex, force: bool, is_rollback: bool
-) -> list[Install]:
+) -> Iterable[Install]:
     planned = {}
     for destination in dict.fromkeys(each.destination for each in wanted):
         releases = [each.release for each in wanted if each.destination == destination]
-        planned[destination] = iter(plan_installs(releases, destination, index, force, is_rollback))
-    return [next(planned[each.destination]) for each in wanted]
-
-
-def _not_stopped(wanted: Sequence[Wanted], installs: Sequence[Install]) -> list[Wanted]:
-    """Return the wanted skills that were not refused, dropped or held."""
-    pairs = zip(wanted, installs, strict=True)
-    return [each for each, install in pairs if install.plan and install.action is not Action.HELD]
+        planned[destination] = plan_in_turn(releases, destination, index, force, is_rollback)
+    return (next(planned[each.destination]) for each in wanted)
 
 
 def _workspaces_to_trust(wanted: Sequence[Wanted], places: Places) -> Iterator[Path | None]:

@@ -43,6 +43,19 @@ def test_an_install_and_an_upgrade_plan_each_skill_once(cli, source, planned):
     assert planned == ["qa", "ship"] * 2
 
 
+def test_a_skill_is_written_before_the_next_is_planned(cli, source, home, monkeypatch):
+    source.write("ship/SKILL.md", skill_text("ship"))
+    written, decide = [], installing.decide
+
+    def noting(observed, wish):
+        written.append([path.parent.name for path in home.path.glob(".claude/skills/*/SKILL.md")])
+        return decide(observed, wish)
+
+    monkeypatch.setattr(installing, "decide", noting)
+    cli("install", source.path)
+    assert written == [[], ["qa"]]
+
+
 @pytest.mark.parametrize("command", ["status", "apply", "update"])
 def test_an_untouched_skill_is_skipped_and_reported_alike(
     idle, report, planned, tmp_path, monkeypatch, command
