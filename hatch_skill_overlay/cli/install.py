@@ -332,7 +332,7 @@ def _widening_warnings(result: Install) -> Iterator[Diagnostic]:
 
 def _update_json_fields(result: Install, wanted: Wanted, news: News) -> dict[str, object]:
     return {
-        **_install_json_fields(result, wanted),
+        **_result_fields(result, wanted),
         "scope": wanted.lock.scope,
         "hosts": wanted.destination.hosts,
         "source": wanted.entry.source,
@@ -409,10 +409,14 @@ def _with_current_plan(done: Install, places: Places) -> Install:
 
 
 def _install_json_fields(result: Install, wanted: Wanted) -> dict[str, object]:
+    state = {"state": State.BLOCKED} if result.action is Action.HELD else {}
+    return {**_result_fields(result, wanted), **state}
+
+
+def _result_fields(result: Install, wanted: Wanted) -> dict[str, object]:
     """Return the JSON fields that `install` and `update` share for one skill."""
     return {
         **installed.plan_fields(result.plan or SkillPlan(result.skill, is_blocked=True)),
-        **({"state": State.BLOCKED} if result.action is Action.HELD else {}),
         "name": result.release.name,
         "version": result.release.version,
         "action": result.action,

@@ -170,7 +170,7 @@ class Repositories:
         """Fetch the commit. For one folder of it, leave the files' contents on the server."""
         if self._progress:
             self._progress(f"Fetching {address.location}\n")
-        folder = self._new_repository(address, commit)
+        folder = self._new_repository(address, commit, is_partial=bool(address.path))
         filters = [_ONLY_TREES] if address.path else []
         try:
             said = self._fetch(address, folder, [commit], "--depth=1", *filters)
@@ -198,12 +198,14 @@ class Repositories:
         asked = "".join(f"{each}\n" for each in ids)
         _run_git(address, clone.folder, "cat-file", "--batch", stdin=asked, output=output)
 
-    def _new_repository(self, address: Address, commit: str = "") -> Path:
+    def _new_repository(self, address: Address, commit: str = "", is_partial: bool = False) -> Path:
         """Return an empty repository with the source's hash function, and no template's files."""
         example = commit if is_full_commit(commit) else next(iter(self.refs(address).values()), "")
         folder = self._temporary_folder()
         config = "[core]\nrepositoryFormatVersion = 1\n[extensions]\n"
         config += "objectFormat = sha256\n" if len(example) == _SHA256_DIGITS else ""
+        # Newer gits set this themselves, but 2.26 refuses a filter without it.
+        config += f"partialClone = {_REMOTE}\n" if is_partial else ""
         for name in ("objects", "refs"):
             (folder / ".git" / name).mkdir(parents=True)
         (folder / ".git/HEAD").write_bytes(b"ref: refs/heads/main\n")
