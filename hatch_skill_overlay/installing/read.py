@@ -11,7 +11,7 @@ from pathlib import Path
 from hatch_skill_overlay.context.agents import BY_HOST, PROJECT_FOLDERS
 from hatch_skill_overlay.context.overlays import OverlayFinder
 from hatch_skill_overlay.context.packages import Package, normalize_package_name
-from hatch_skill_overlay.context.settings import Permission, Table
+from hatch_skill_overlay.context.settings import PYPROJECT, Permission, Table
 from hatch_skill_overlay.context.skill_files import (
     EVERY_TEMPLATE,
     BoundedFiles,
@@ -383,6 +383,12 @@ def _skills_in_archive(archive: Archive) -> _FinishedSkills:
         is_download = is_renamed and _DOWNLOAD_FOLDER.search(folder.name)
         if looks_like_root(archive.entries(folder)) or not has_skill or is_download:
             root = folder
+    if b"skill-overlay" in archive.read(root / PYPROJECT) and archive.read(root / "PKG-INFO"):
+        found = find_skills([root], FileSelection(root, files=archive)).skills
+        if found and all(each.is_template for each in found):
+            message = "this is an sdist, with templates and no finished skill"
+            hint = "Install the project's wheel, or unpack this and install from the folder."
+            raise bad_source(message, hint, archive.path)
     return _FinishedSkills(
         FileSelection(root, copy=EVERY_TEMPLATE, files=archive),
         archive.file,
