@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -56,6 +57,8 @@ if TYPE_CHECKING:
     from hatch_skill_overlay.pins.lint import CheckedWrapper
 
 _ZIP_FORMAT = 1
+_BATCH_SIZE = 50
+"""Planning all skills before the first write takes too much memory, and one at a time is slow."""
 _REASONS_TO_HOLD = {
     "proposal": "your edit {} needs your decision",
     "conflict": "your edit {} does not fit it",
@@ -217,13 +220,13 @@ def install_wanted(
     if hold:
         # All questions come before the first write, so that Ctrl-C at one changes nothing.
         planned = list(map(hold.apply, planned)) if hold.ask else map(hold.apply, planned)
-    installs, remarks = [], list[Diagnostic]()
-    for each, install in zip(wanted, planned, strict=True):
-        if install.goes_ahead and not dry_run:
-            remarks += trust(_workspaces_to_trust([each], places), places)
-        backup = partial(_save_installed_version, each, places)
-        installs.append(install if dry_run else commit_install(install, places, backup))
-    outcomes = list(zip(wanted, installs, strict=True))
+    outcomes, remarks, pending = [], list[Diagnostic](), zip(wanted, planned, strict=True)
+    while batch := list(islice(pending, _BATCH_SIZE)):
+        if not dry_run:
+            going = [each for each, install in batch if install.goes_ahead]
+            remarks += trust(_workspaces_to_trust(going, places), places)
+        outcomes += batch if dry_run else _commit_batch(batch, places)
+    installs = [install for _, install in outcomes]
     done = [each for each, install in outcomes if install.goes_ahead]
     if done and has_lock_work and not dry_run:
         with writing(places):
@@ -273,6 +276,17 @@ def _plan_wanted_installs(
         releases = [each.release for each in wanted if each.destination == destination]
         planned[destination] = plan_in_turn(releases, destination, index, force, is_rollback)
     return (next(planned[each.destination]) for each in wanted)
+
+
+def _commit_batch(
+    batch: Sequence[tuple[Wanted, Install]], places: Places
+) -> list[tuple[Wanted, Install]]:
+    """Write the planned skills under one lock, and pair each wanted skill with its outcome."""
+    with writing(places) if any(install.needs_writing for _, install in batch) else nullcontext():
+        return [
+            (each, commit_install(install, places, partial(_save_installed_version, each, places)))
+            for each, install in batch
+        ]
 
 
 def _workspaces_to_trust(wanted: Sequence[Wanted], places: Places) -> Iterator[Path | None]:

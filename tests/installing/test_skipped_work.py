@@ -43,7 +43,8 @@ def test_an_install_and_an_upgrade_plan_each_skill_once(cli, source, planned):
     assert planned == ["qa", "ship"] * 2
 
 
-def test_a_skill_is_written_before_the_next_is_planned(cli, source, home, monkeypatch):
+def test_a_batch_is_written_before_the_next_is_planned(cli, source, home, monkeypatch):
+    monkeypatch.setattr("hatch_skill_overlay.installing.run._BATCH_SIZE", 1)
     source.write("ship/SKILL.md", skill_text("ship"))
     written, decide = [], installing.decide
 
@@ -54,6 +55,7 @@ def test_a_skill_is_written_before_the_next_is_planned(cli, source, home, monkey
     monkeypatch.setattr(installing, "decide", noting)
     cli("install", source.path)
     assert written == [[], ["qa"]]
+    assert home.read(".skill-overlay/skill-overlay.lock").count("[[skills]]") == 2
 
 
 @pytest.mark.parametrize("command", ["status", "apply", "update"])
