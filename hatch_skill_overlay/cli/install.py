@@ -120,7 +120,7 @@ def install(
                 _report_limited(plan, wrapped.limits(plan.skill.hosts), dry_run, as_json)
                 return
         elif not force:
-            hold = HoldRule(accept, pins=check_workspace_wrappers(places))
+            hold = HoldRule(accept)
         with output.progress("Reading"):
             wanted, remarks = versions.wanted_from_source(
                 opened, names, folders, places, force=force, new_name=new_name

@@ -299,10 +299,7 @@ class _FinishedSkills:
         Skills in hidden folders count if there are no others, or if a package ships them.
         """
         selection, root = self.selection, self.selection.root
-        found = find_skills([root], selection)
-        if self.is_one_skill and (own := [each for each in found.skills if each.folder == root]):
-            found.nested += (each for each in found.skills if each not in own)
-            found.skills = [own[0]._replace(apart=())]
+        found = find_skills([root], selection, is_one_skill=self.is_one_skill)
         if not found.skills:
             found.skills = find_skills([root / name for name in PROJECT_FOLDERS], selection).skills
         others = find_skills(find_skills_elsewhere(found, selection), selection).skills

@@ -94,7 +94,7 @@ class HoldRule:
             # Going back is the way to return to a pin that an install has left.
             if is_pinned and not (install.is_rollback and pin.drift):
                 repin = f"{pin.wrapper.command('wrap')} --repin"
-                hint = f"To upgrade, run 'install SOURCE --force', and then '{repin}'."
+                hint = f"To upgrade anyway, run 'skill-overlay install SOURCE', then '{repin}'."
                 yield error("update.held", message, pin.wrapper.path, pin.wrapper.line, hint)
 
     def _decision_errors(self, install: Install) -> Iterator[Diagnostic]:

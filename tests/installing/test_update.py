@@ -120,17 +120,15 @@ def test_not_even_force_goes_past_a_pin(cli, ids, repository, project):
     assert "More." not in project.read(".claude/skills/qa/SKILL.md")
 
 
-def test_an_install_leaves_a_pin_only_by_force_and_says_so(cli, ids, repository, project):
+def test_an_install_that_leaves_a_pin_says_so(cli, ids, repository, project):
     install = ("install", f"{repository.url}@qa", "--scope=workspace")
     cli(*install)
     cli("wrap", "qa", "--scope=fs.read", "--tool=fs.read")
     repository.release(body=QA + "\nMore.\n")
-    assert ids(*install) == ["update.held"]
-    assert "More." not in project.read(".claude/skills/qa/SKILL.md")
-    assert ids(*install, "--force", code=0) == ["runx.overlay.digest.stale"]
+    assert ids(*install, code=0) == ["runx.overlay.digest.stale"]
     assert "More." in project.read(".claude/skills/qa/SKILL.md")
     assert ids("update", "--rollback", code=0) == []
-    cli(*install, "--force")
+    cli(*install)
     cli("wrap", "skills-overlays/local/qa/X.yaml", "--repin")
     assert ids("status", code=0) == []
 
