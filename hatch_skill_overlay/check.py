@@ -234,7 +234,7 @@ def _check_finished_file(path: Path) -> list[Diagnostic]:
 def _skills_at(path: Path, project: Project, may_be_empty: bool) -> list[tuple[Path, SkillSource]]:
     """Return each skill at the path, with the path or the agent's folder in which it was found."""
     if not reader.lexists(path):
-        message = "there is no such path"
+        message = "this path does not exist"
         hint = "Name a project, a folder of skills, a skill or an overlay."
         raise SkillOverlayError(error("file.inaccessible", message, path, hint=hint))
     if not reader.is_dir(path) or (path == project.root and project.skills):
@@ -295,8 +295,8 @@ def _check_overlay(path: Path, project: Project) -> Iterator[Diagnostic]:
     names = {n for s in project.skills for n in (s.folder.name, *s.overlay_names(s.folder.name))}
     is_unclaimed = name not in (*names, FOR_ALL) and not reader.exists(path.with_name(SKILL_FILE))
     if is_unclaimed and (meant := closest(name, names, cutoff=0.85)):
-        message = f"this project has no skill '{name}' for this overlay"
-        hint = f"Did you mean '{meant}'? Then rename the overlay's folder."
+        message = f"this overlay is not used, because the project has no skill called '{name}'"
+        hint = f"Did you mean '{meant}'? If so, rename the overlay's folder."
         yield warning("overlay.unused", message, path, hint=hint)
 
 
@@ -337,7 +337,7 @@ def _unapplied_layer_problems(path: Path, places: Places) -> Iterator[Diagnostic
 
 def _stale_warnings(plan: SkillPlan) -> Iterator[Diagnostic]:
     if plan.state is State.PENDING:
-        message = "this skill does not match its overlays and its ledger"
+        message = "this skill does not contain the latest version of its overlays and edits"
         hint = f"Run 'skill-overlay apply {shlex.quote(plan.skill.name_to_type)}'"
         hint += ", and commit the result." if plan.skill.workspace else "."
         yield warning("installed.stale", message, plan.skill.file, hint=hint)

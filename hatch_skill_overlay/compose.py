@@ -242,8 +242,8 @@ def _added_files(
         if not _is_taken(name, base.names):
             files[name] = ComposedFile(file.data, (overlay, file))
         elif name not in base.names or base.read(name).splitlines() != file.data.splitlines():
-            message = f"this file is left out, because the skill has its own '{name}'"
-            hint = "Rename your file, or edit the skill's. If both are yours, delete the skill's."
+            message = f"your file is not added, because the skill already has a file '{name}'"
+            hint = "Rename your file. If you put the other one there yourself, delete it instead."
             faults.append(warning("overlay.file-clash", message, file.path, hint=hint))
     return files, tuple(faults)
 

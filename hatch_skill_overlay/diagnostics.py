@@ -136,10 +136,10 @@ def os_error(problem: OSError, action: str, path: Path | None = None) -> Diagnos
     """Return the error for what the system refused, where `action` is a verb such as `read`."""
     if path is None and problem.filename:
         path = Path(problem.filename)
-    hint = "Check the path, its permissions and the free space, then run this again."
+    hint = "Check the path, its permissions and the disk space, then try again."
     if may_be_held_open(problem):
         hint = "Close the program that has it open, or check its permissions. Then run this again."
-    message = f"cannot {action} it: {problem.strerror or problem}"
+    message = f"cannot {action} this path: {problem.strerror or problem}"
     return error("file.inaccessible", message, path, hint=hint)
 
 

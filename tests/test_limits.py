@@ -167,7 +167,7 @@ def test_a_huge_text_is_refused(project, errors, name):
 def test_a_huge_file_in_a_skill_is_left_out(project, cli):
     project.template()
     os.truncate(project.write("skills/qa/film.mp4", b"\0"), FILE_BYTES + 1)
-    assert "film.mp4: warning: left out: this is larger" in cli("build").stderr
+    assert "film.mp4: warning: this file is larger" in cli("build").stderr
     assert os.listdir(project / "build/skills/qa") == ["SKILL.md"]
 
 

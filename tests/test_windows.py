@@ -47,7 +47,7 @@ def test_an_archive_cannot_name_a_drive_below_a_folder(cli, project, home, name)
     with zipfile.ZipFile(project / "qa.zip", "w") as archive:
         archive.writestr("qa/SKILL.md", skill_text())
         archive.writestr(f"qa/{name}", "Text.\n")
-    assert "is not a plain path inside the archive" in cli("install", "qa.zip", code=1).stderr
+    assert "is not a safe path for a file in an archive" in cli("install", "qa.zip", code=1).stderr
     assert not (home / LIVE).exists()
 
 

@@ -163,7 +163,7 @@ def open_catalog(named: str | None, places: Places, repositories: Repositories) 
         return _catalog_without_manifest(source, places)
     except (SourceError, MissingSkillsError) as problem:
         cause = problem.diagnostics[0]
-        message = f"this is neither a catalog nor a source of skills: {cause.message}"
+        message = f"the catalog cannot be read, because {cause.message}"
         hint = f"Correct {'--catalog' if named else CATALOG_VARIABLE}."
         raise SkillOverlayError(error("catalog.invalid", message, cause.path, hint=hint)) from None
 
@@ -171,8 +171,14 @@ def open_catalog(named: str | None, places: Places, repositories: Repositories) 
 def workspace_destination(places: Places) -> Destination:
     """Return the workspace's skills folder, into which picks are installed."""
     if places.usual_workspace is None:
-        message = "suggestions need a workspace, and the home folder is not a workspace"
-        raise SkillOverlayError(error("install.scope", message, hint="Run this in a project."))
+        message = "'suggest' does not work in your home folder"
+        raise SkillOverlayError(
+            error(
+                "install.scope",
+                message,
+                hint="Run it in a project.",
+            )
+        )
     return destinations(places, Layer.WORKSPACE, [places.project.settings.host])[0]
 
 
@@ -180,7 +186,10 @@ def require_inside_catalog(path: Path, manifest: Path, line: int) -> None:
     """Raise if a link leads the path out of the manifest's folder."""
     if not lies_in(real_path(path), real_path(manifest.parent)):
         name = path.relative_to(manifest.parent).as_posix()
-        message, hint = f"'{name}' is a link out of the catalog", "Replace the link by a copy."
+        message, hint = (
+            f"'{name}' is a link out of the catalog",
+            "Replace the link with a copy of the file.",
+        )
         raise SkillOverlayError(error("catalog.invalid", message, manifest, line, hint))
 
 
@@ -193,7 +202,7 @@ def _read_manifest(manifest: Path, source: OpenSource) -> Catalog:
     """Return the manifest's catalog, or raise with the line of a bad entry or rule."""
     document = parse_yaml(read_text(manifest), manifest)
     if not (document.is_table and {"catalog", "suggestionRules"} & set(document.table())):
-        hint = "Add a 'catalog' list of entries."
+        hint = "Add the key 'catalog', with a list of entries below it."
         raise _invalid_catalog_error(document, "this file is not a catalog", hint)
     version = document["version"]
     if version.text().partition(".")[0] not in ("", "1"):
@@ -257,8 +266,10 @@ def _read_condition(value: YamlValue) -> Condition:
         raise _invalid_catalog_error(value["always"], "'always' is neither true nor false", hint)
     for item in _list_items(value["files"]):
         if ".." in re.split(r"[/\\{},]", item.text()) or not item.text().isprintable():
-            hint = "Write it without '..'."
-            raise _invalid_catalog_error(item, "this pattern points outside the workspace", hint)
+            hint = "Write the path without '..'."
+            raise _invalid_catalog_error(
+                item, "this pattern matches files outside the workspace", hint
+            )
     return Condition(always, *(value[key].texts() for key in _CONDITION_KEYS[1:]))
 
 

@@ -65,13 +65,13 @@ def list_choices(
     remarks = []
     for entry_id in sorted(in_cycles):
         members = sorted(base for base in all_bases(entry_id) if entry_id in all_bases(base))
-        message = f"{', '.join(members)} extend each other, so all of them stay on the list"
+        message = f"the entries {', '.join(members)} extend each other in a circle"
         line = min(catalog.entries[member].line for member in members)
-        hint = "Make one of them the base, which extends nothing."
+        hint = "Remove the key 'extends' from one of these entries."
         remarks.append(warning("catalog.flawed", message, catalog.manifest, line, hint))
     if for_other_hosts:
         names = some_of(for_other_hosts)
-        message = f"these entries are left out, since their 'targets' do not list {host}: {names}"
+        message = f"skipped {names}, because the catalog's 'targets' do not include {host}"
         hint = "If you use another agent, name it in the 'host' setting."
         remarks.append(note("suggest.partial", message, catalog.manifest, hint))
     return choices, remarks

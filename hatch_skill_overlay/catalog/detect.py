@@ -157,7 +157,7 @@ def detect_traits(workspace: Path, catalog_root: Path) -> WorkspaceTraits:
             line = re.search(r"line:? (\d+)", reason)
             warnings.append(_unreadable_manifest_warning(file, reason, int(line[1]) if line else 1))
     if len(manifests) > _MAX_MANIFESTS or files.is_cut_short:
-        message = "this workspace is so large that only its upper folders were searched"
+        message = "this workspace is too large, so its deepest folders were not searched"
         hint = "To find a deeper file, give its full path in the catalog's rule."
         warnings.append(warning("suggest.partial", message, workspace, hint=hint))
     return WorkspaceTraits(files, languages, dependencies, warnings)
@@ -265,7 +265,9 @@ def _package_key(name: str) -> str:
 
 def _unreadable_manifest_warning(path: Path, reason: str, line: int | None) -> Diagnostic:
     message = f"the dependencies in this file could not be read: {reason}"
-    return warning("suggest.partial", message, path, line, "Fix the file, and run this again.")
+    return warning(
+        "suggest.partial", message, path, line, "Fix the file, and run the command again."
+    )
 
 
 def _manifest_format(path: str) -> str:

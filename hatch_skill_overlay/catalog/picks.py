@@ -225,9 +225,9 @@ def _wanted_by_id(skills: Sequence[_PickedSkill], catalog: Catalog) -> dict[str,
     for skill_id, each in wanted.items():
         name = each.release.name
         if ids_by_name.setdefault(name, skill_id) != skill_id:
-            message = f"the skill of {ids_by_name[name]} is called '{name}' too"
+            message = f"this entry and {ids_by_name[name]} both install a skill called '{name}'"
             line = catalog.entries[skill_id].line if skill_id in catalog.entries else None
-            hint = "Pick one of the two, or make one extend the other."
+            hint = "Pick only one of the two entries, or make one entry extend the other."
             clash = error("name.duplicate", message, catalog.manifest, line, hint)
             wanted[skill_id] = each.with_remarks(clash)
     return wanted
@@ -253,8 +253,8 @@ def _read_skill(entry: CatalogEntry, found: Suggestions) -> _PickedSkill:
         chain.insert(0, base)
         base = catalog.entries[base.extends]
     if base.form is not EntryForm.SKILL:
-        message = f"the overlay {entry.id} does not extend a skill that can be installed"
-        hint = "In the catalog, set the overlay's 'extends' to an entry that is a skill."
+        message = f"the catalog's overlay '{entry.id}' does not say which skill it belongs to"
+        hint = "In the catalog, set the overlay's 'extends' to the id of that skill."
         no_base = error("catalog.missing", message, catalog.manifest, entry.line, hint)
         raise SkillOverlayError(no_base)
     overlays = {overlay.id: _read_overlay_body(overlay, catalog) for overlay in chain}
@@ -293,7 +293,7 @@ def _read_overlay_body(entry: CatalogEntry, catalog: Catalog) -> str:
 
 def _missing_entry_error(entry: CatalogEntry, catalog: Catalog) -> SkillOverlayError:
     name = entry.path.relative_to(catalog.root).as_posix()
-    message = f"{entry.id} has no skill or overlay at '{name}'"
+    message = f"the entry '{entry.id}' points to '{name}', which is not a skill or an overlay"
     hint = "Set the entry's 'path' to a skill's folder, a SKILL.local.md or a .prs file."
     return SkillOverlayError(error("catalog.missing", message, catalog.manifest, entry.line, hint))
 
@@ -315,7 +315,7 @@ def _require_installable(skill: _PickedSkill, found: Suggestions) -> None:
     install = try_install(skill.wanted.release, found.destination, found.index)
     old = install.receipt
     if install.action is Action.UPGRADED and old and old.source not in found.catalog.entries:
-        message = f"this skill was installed from '{old.source}', not from the catalog"
+        message = f"you already have this skill from another source, '{old.source}'"
         hint = "To install the catalog's skill instead, move this folder away first."
         raise SkillOverlayError(error("install.taken", message, install.skill.folder, hint=hint))
     if install.action is Action.REFUSED:
@@ -381,8 +381,8 @@ def _inherit_conflict(
     parent = next((each for each in prs.find_imports(text) if each.keyword == "inherit"), None)
     if parent is None or prs.has_import(text, entry.id):
         return None
-    message = f"the project inherits {parent.path}, so it cannot inherit {entry.id} too"
-    hint = "To switch, remove this line and run this again."
+    message = f"{entry.id} was not added, because this file already inherits {parent.path}"
+    hint = "Only one is allowed. To switch, delete this line and run the command again."
     return warning("suggest.inherit", message, path, text.count("\n", 0, parent.end) + 1, hint)
 
 

@@ -43,7 +43,7 @@ _DELIVERY_WORDS = {
 @options.dry_run_option
 @flag("--watch", help="Apply again whenever a skill or an overlay changes.")
 @flag("--force", help="Discard changes by hand that are not recorded, after saving a copy.")
-@flag("--upgraded", help="Treat every unexplained change as upstream's, and not as yours.")
+@flag("--upgraded", help="Treat every unexplained change as the author's, and not as yours.")
 @options.accept_option
 @flag("--hook", help="Run as an agent's start-up hook, which never asks or fails.")
 @click.option(
@@ -140,7 +140,8 @@ def _print_apply_report(result: Survey, has_names: bool) -> None:
         output.say(f"Your changes to {count(numbers.total(), 'skill')} are in place already{but}.")
     elif result.plans:
         known = "known " if any(plan.unsettled for plan in result.plans) else ""
-        output.say(f"No {known}change of yours in {count(len(result.plans), 'installed skill')}.")
+        skills = count(len(result.plans), "installed skill")
+        output.say(f"There are no {known}changes of yours in {skills}.")
     elif not (has_names or failed):
         output.say(_NO_SKILL)
 
@@ -233,7 +234,9 @@ def _print_status(
     elif not (has_names or has_errors(diagnostics)):
         output.say(_NO_SKILL)
     if any(plan.unsettled for plan in plans):
-        output.say("An unsettled change may be yours or upstream's. To see it, run 'diff NAME'.")
+        output.say(
+            "The tool cannot tell who made an unsettled change. To see one, run 'diff NAME'."
+        )
     if pending := [plan for plan in plans if plan.state is State.PENDING]:
         output.say(f"Run 'skill-overlay apply' to update {count(len(pending), 'pending skill')}.")
 

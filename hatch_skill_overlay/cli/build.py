@@ -25,16 +25,16 @@ from hatch_skill_overlay.project.rendering import notices_of
 
 @options.json_command
 @options.names_argument
-@options.folder_option("--out", help="Write to this folder instead of the 'out' setting's.")
+@options.folder_option("--out", help="Write to this folder, and ignore the 'out' setting.")
 @flag("--in-place", help="Write beside each template, to commit the output.")
 @options.hosts_option(
-    type=options.HOST, help="The agent to render for. Several give <out>/<host>/<name>/."
+    type=options.HOST, help="The agent to build for. Repeat it to get a folder for each agent."
 )
 @options.overlays_option
 @options.workspace_option
 @options.var_option
 @options.allow_commands_option
-@flag("--check", help="Write nothing; print the diff, and fail on any.")
+@flag("--check", help="Write nothing, and fail if the output is out of date.")
 @flag("--watch", help="Build again whenever an input changes.")
 @flag("--force", help="Replace output edited by hand, after saving a copy.")
 def build(

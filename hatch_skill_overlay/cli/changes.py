@@ -134,7 +134,7 @@ def _report_reverted(done: Reverted, name: str, edit_id: str | None, as_json: bo
         elif done.plan and not (edit_id or done.plan.is_blocked):
             output.say(f"{done.plan.skill.name} is as it was installed.")
     for path in done.overlays:
-        output.say(f"{output.shown(path)} stays. Delete it, or the next 'apply' puts it back in.")
+        output.say(f"{output.shown(path)} is kept. Delete it, or the next 'apply' merges it again.")
     if done.plan and done.plan.is_blocked:
         sys.exit(1)
 

@@ -325,7 +325,7 @@ def _widening_warnings(result: Install) -> Iterator[Diagnostic]:
     name, forecast = result.release.name, result.forecast
     more = [*forecast.new_tools, *(f"needs {each}" for each in forecast.new_needs)]
     if more and result.plan:
-        message = f"the new version of '{name}' {'; '.join(more)}"
+        message = f"'{name}' asks for new permissions, because it now {'; '.join(more)}"
         hint = f"Review the new version. To go back, run 'skill-overlay update {name} --rollback'."
         yield warning("update.widens", message, result.skill.file, hint=hint)
 
@@ -469,7 +469,9 @@ def _print_results(
     in_order = sorted(results, key=lambda each: list(Action).index(each.action))
     output.say_outcomes((_outcome(each, dry_run) for each in in_order), "skill", diagnostics)
     if counted:
-        output.say(f"Add --verbose to see {count(len(counted), 'warning')} about upstream's text.")
+        output.say(
+            f"Add --verbose to see {count(len(counted), 'warning')} about the author's text."
+        )
 
 
 def _needs_user(result: Install) -> bool:

@@ -37,7 +37,7 @@ _SEVERITY_COLOURS = {"error": "red", "warning": "yellow", "note": "cyan"}
 _FOLDER_GONE = error(
     "file.inaccessible",
     "the current folder no longer exists",
-    hint="Change to a folder that exists, then run this again.",
+    hint="Change to a folder that exists, and run the command again.",
 )
 
 

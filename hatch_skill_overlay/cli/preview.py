@@ -47,7 +47,7 @@ def preview(port: int, installed: bool, allow_commands: bool) -> None:
     """
     if not all(map(find_spec, _LIBRARIES)):
         message = "the preview needs the 'mkdocs' extra, which is not installed here"
-        hint = "Add what is missing with: pip install 'mkdocs<2' markdown-it-py pygments watchfiles"
+        hint = "To install it, run: pip install 'mkdocs<2' markdown-it-py pygments watchfiles"
         raise SkillOverlayError(error("preview.failed", message, hint=hint))
     # A kill, too, is to clear the temporary site away: it holds personal text.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
@@ -94,5 +94,5 @@ def _serve(port: int, installed: bool, permission: Permission) -> None:
         if problem.filename or problem.errno not in (errno.EADDRINUSE, errno.EACCES):
             raise
         message = f"cannot serve on port {port}: {problem.strerror}"
-        hint = f"Choose another, such as: --port {port + 1 if 1024 <= port < 65535 else 8000}"
+        hint = f"Choose another port, such as --port {port + 1 if 1024 <= port < 65535 else 8000}"
         raise SkillOverlayError(error("preview.failed", message, hint=hint)) from None

@@ -133,12 +133,12 @@ def _only_skill(rendering: Rendering) -> BuiltSkill:
     """Return the rendered skill, or raise if the name gave no skill or several."""
     labels = {each.label for each in rendering.skills}
     if not labels:
-        message = f"{rendering.host} does not get this skill"
-        hint = "The host's 'exclude' setting leaves it out."
+        message = f"this skill is not built for the agent '{rendering.host}'"
+        hint = "To build it, remove the skill from that agent's 'exclude' setting."
         raise SkillOverlayError(error("skill.unknown", message, hint=hint))
     if len(labels) > 1:
         message = f"{len(labels)} skills are called '{rendering.skills[0].name}'"
-        hint = f"Name one of them: {some_of(labels)}"
+        hint = f"Use one of these longer names: {some_of(labels)}"
         raise SkillOverlayError(error("skill.unknown", message, hint=hint))
     return rendering.skills[0]
 

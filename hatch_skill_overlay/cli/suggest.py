@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 import click
 
-from hatch_skill_overlay.catalog.catalog import CATALOG_VARIABLE, MANIFEST_NAMES, open_catalog
+from hatch_skill_overlay.catalog.catalog import MANIFEST_NAMES, open_catalog
 from hatch_skill_overlay.catalog.choices import Choice
 from hatch_skill_overlay.catalog.picks import (
     PickResult,
@@ -44,8 +44,8 @@ def suggest(catalog: str | None, yes: bool, as_json: bool) -> None:
     places = installed.current_places(None)
     suggestions = _load_suggestions(places, catalog)
     if suggestions is None:
-        message = "this workspace has no catalog"
-        hint = f"Name a {MANIFEST_NAMES[0]} or other source with --catalog or {CATALOG_VARIABLE}."
+        message = "this workspace has no catalog of skills to suggest from"
+        hint = f"Pass --catalog with a {MANIFEST_NAMES[0]}, a folder of skills or a git repository."
         raise SkillOverlayError(error("catalog.invalid", message, hint=hint))
     results, problems = _pick_and_install(suggestions, yes, as_json)
     diagnostics = unique([*places.diagnostics, *problems])

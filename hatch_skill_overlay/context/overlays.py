@@ -193,8 +193,8 @@ class OverlayFinder:
             if is_trusted(folder, self.home):
                 trusted.append(folder)
             elif any(map(is_overlay_at, paths)):
-                message = "the overlays in this folder are not used until you trust the folder"
-                hint = "To trust it, run 'skill-overlay apply' in that folder once."
+                message = "this folder's overlays are not used, because you have not trusted it yet"
+                hint = "To trust the folder, run 'skill-overlay apply' in it once."
                 notes.append(note("overlay.untrusted", message, folder, hint))
         return trusted, notes
 
@@ -325,14 +325,14 @@ def _warn_of_misnamed_overlays(folder: Path) -> Iterator[Diagnostic]:
     try:
         names = list(reader.entries_in(folder))
     except OSError as problem:
-        message = f"cannot look for overlays here: {problem.strerror}"
-        hint = "Fix the link or the folder's permissions, or remove it."
+        message = f"this path cannot be searched for overlays: {problem.strerror}"
+        hint = "If the path is a broken link, remove it. Otherwise, check its permissions."
         yield warning("overlay.unused", message, folder, hint=hint)
         return
     for name in filter(MISNAMED_OVERLAY.fullmatch, names):
         is_folder = reader.is_dir(folder / name)
         kind, right = ("folder", FILES_FOLDER) if is_folder else ("file", OVERLAY_FILE)
-        message = f"this {kind} is not read as an overlay"
+        message = f"this {kind} is ignored, because overlays must have an exact name"
         yield warning("overlay.unused", message, folder / name, hint=f"Name it {right}.")
 
 
@@ -376,14 +376,12 @@ def _read_added_files(
                 data, mode = reader.read_bytes(path), reader.permissions_of(path)
                 files.append(OverlayFile(name, path, data, mode))
             else:
-                message = (
-                    "this is left out: it is not a plain file, or some systems refuse its name"
-                )
+                message = "this file is skipped, as its type or its name is not portable"
                 hint = "Rename or remove it."
                 found.append(warning("overlay.file-clash", message, path, hint=hint))
     if private:
-        message = f"these files look private, so they are left out: {some_of(private)}"
-        hint = "The team shares this overlay, so keep such files in a personal overlay."
+        message = f"these files look private, so they are skipped: {some_of(private)}"
+        hint = "Your team can read this overlay, so move private files to a personal overlay."
         found.append(warning("overlay.file-clash", message, top, hint=hint))
     return tuple(files), tuple(found)
 

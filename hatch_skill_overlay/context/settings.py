@@ -50,7 +50,7 @@ HATCH_HOOK_KEYS = frozenset(
     }
 )
 
-_LIMIT_HINT = "Simplify the value, or write it as text, in quotes."
+_LIMIT_HINT = "Simplify the value, or put it in quotes to make it text."
 _Readers = Mapping[str, Callable[[object], Any]]
 """For each key, a function that parses its value, or raises `ValueError` with a hint."""
 
@@ -135,7 +135,7 @@ def read_toml(path: Path, text: str | None = None) -> dict[str, Any]:
         message, line, hint = str(problem), found and line_at(text, found.start()), _LIMIT_HINT
     except ValueError as problem:
         reason, _, place = str(problem).partition(" (at ")
-        message, number = f"this is not valid TOML: {reason}", re.search(r"line (\d+)", place)
+        message, number = f"this file is not valid TOML: {reason}", re.search(r"line (\d+)", place)
         line = int(number[1]) if number else len(split_lines(text))
         hint = 'Write each setting as key = "value", with straight quotes.'
         if "\xa0" in "".join(split_lines(text)[line - 1 : line]):
@@ -164,13 +164,13 @@ def own_tables(root: Path, pyproject: Mapping[str, Any]) -> Iterator[Table]:
     own = table_at(pyproject, OWN_TABLE, root / PYPROJECT)
     tools = table_at(pyproject, "tool", root / PYPROJECT)
     if tools and not own and (key := closest("skill-overlay", tools.values, cutoff=0.8)):
-        message, hint = f"nothing reads [tool.{key}]", f"Did you mean [{OWN_TABLE}]?"
+        message, hint = f"this tool ignores the table [tool.{key}]", f"Did you mean [{OWN_TABLE}]?"
         raise SkillOverlayError(tools.error_at(key, message, hint))
     path = root / SETTINGS_FILE
     if reader.is_file(path):
         if own and own.values:
-            message = f"there are settings here and in [{OWN_TABLE}] of {PYPROJECT}"
-            hint = "Keep them in one of the two files."
+            message = f"settings are given both in this file and in [{OWN_TABLE}] of {PYPROJECT}"
+            hint = "Move all the settings into one of the two files."
             raise SkillOverlayError(error("settings.invalid", message, path, 1, hint))
         document = read_toml(path)
         own = table_at(document, OWN_TABLE, path) or Table(document, path)
@@ -279,10 +279,8 @@ def _with_assignment(table: object, name: str, text: str) -> dict[str, object]:
     try:
         return {**values, name: parse_toml(f"value = {text}")["value"]}
     except ValueError:
-        message = (
-            f"'{name}' must have the same type as in the settings, and {text!r} is not a TOML value"
-        )
-        hint = 'Write it as in TOML: true, 3, ["a", "b"], or "text" with its quotes.'
+        message = f"{text!r} is not a valid value for the variable '{name}'"
+        hint = 'Write a TOML value, such as true, 3, ["a", "b"], or "text" with its quotes.'
         raise SkillOverlayError(error("settings.invalid", message, hint=hint)) from None
 
 

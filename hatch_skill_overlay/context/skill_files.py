@@ -49,8 +49,8 @@ _SECRET_FILE = re.compile(
     r"\.env(?:rc|\.(?!.*(?:example|sample|template|tmpl|dist)).+)?|(?:CLAUDE|AGENTS)\.local\.md"
 )
 
-_OUTSIDE = "this leads out of the project, or into its version control's files"
-_COPY_HINT = "Copy the file into the project, and use that copy instead."
+_OUTSIDE = "this file links to a place outside the project, or inside .git"
+_COPY_HINT = "Replace the link with a copy of the file."
 
 
 class SkillSource(NamedTuple):
@@ -196,10 +196,10 @@ class SourceTotal:
         for used, limit, words in (
             (self.files, SOURCE_FILES, f"{SOURCE_FILES:,} files"),
             (self.size, SOURCE_BYTES, f"{SOURCE_BYTES // MIB} MiB"),
-            (self.seconds, SOURCE_SECONDS, f"{SOURCE_SECONDS} seconds of rendering"),
+            (self.seconds, SOURCE_SECONDS, f"{SOURCE_SECONDS} seconds to render"),
         ):
             if self.is_limited and used > limit:
-                message = f"the skills of this source together exceed the limit of {words}"
+                message = f"together, the skills in this source exceed the limit of {words}"
                 hint = "Name only the skills that you need."
                 raise SkillOverlayError(error("file.too-large", message, self.root, hint=hint))
 
@@ -266,6 +266,6 @@ class BoundedFiles(SourceFiles):
     def warnings(self) -> list[Diagnostic]:
         """Return a warning for each file that was not read because it lies out of bounds."""
         return [
-            warning("source.link", f"not read: {_OUTSIDE}", path, hint=_COPY_HINT)
+            warning("source.link", f"{_OUTSIDE}, so it is ignored", path, hint=_COPY_HINT)
             for path in dict.fromkeys(self.refused)
         ]

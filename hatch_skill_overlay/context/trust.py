@@ -73,7 +73,7 @@ def plan_trust(workspaces: Iterable[Path], home: Home) -> Plan:
         tuple(Change.to(path, mark) for path, mark in (marks | locks).items()),
         (Change.to(_trust_file(home), f"{text}\n".encode()),),
     )
-    message = "this workspace is now trusted, so hooks use its overlays and its 'commands' may run"
+    message = "this folder is now trusted, so its overlays and template commands are used"
     return Plan(stages, tuple(note("workspace.trusted", message, folder) for folder in new))
 
 

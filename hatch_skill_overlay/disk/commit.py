@@ -104,8 +104,8 @@ Stage = tuple[Change | LinkChange, ...]
 
 
 def _changed_file_error(path: Path) -> Diagnostic:
-    message = "this file changed while the command ran, so it is left as it is"
-    return error("file.changed", message, path, hint="Run this again.")
+    message = "this file was not written, because another program has just changed it"
+    return error("file.changed", message, path, hint="Run the command again.")
 
 
 @dataclass(frozen=True)
@@ -422,7 +422,7 @@ def _replace_link_by_folder(path: Path, links: Mapping[str, str]) -> None:
             try:
                 (staged / name).symlink_to(target, (path / name).is_dir())
             except OSError as problem:
-                found = os_error(problem, "make links in place of", path)
+                found = os_error(problem, "create links at", path)
                 raise SkillOverlayError(replace(found, hint=_NO_LINKS_HINT)) from None
 
 

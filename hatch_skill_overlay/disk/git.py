@@ -285,8 +285,8 @@ def _git_output(root: Path, arguments: tuple[str, ...], stdin: bytes = b"") -> b
     if done.returncode == 0 or (done.returncode == 1 and not done.stderr):
         return done.stdout
     reason = done.stderr.decode(errors="replace").strip().partition("\n")[0]
-    message = f"git cannot tell which files of this repository are private: {reason}"
-    hint = "Repair the repository so that 'git status' works there, then run this again."
+    message = f"git failed to list the files that this repository ignores: {reason}"
+    hint = "Repair the repository so that 'git status' works there, then try again."
     raise SkillOverlayError(error("git.failed", message, root / ".git", hint=hint))
 
 

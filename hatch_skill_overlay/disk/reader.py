@@ -82,8 +82,8 @@ def bytes_or_none(path: Path) -> bytes | None:
 
 def require_small(size: int, limit: int, path: Path | None) -> None:
     if size > limit:
-        message = f"this is larger than the limit of {limit // MIB} MiB"
-        hint = "Split it, or keep its data outside the skill."
+        message = f"this file is larger than the limit of {limit // MIB} MiB"
+        hint = "Split the file, or move its data out of the skill."
         raise SkillOverlayError(error("file.too-large", message, path, hint=hint))
 
 
@@ -98,8 +98,8 @@ def regular_file_status(path: Path) -> os.stat_result:
     with reporting_os_errors("read", path):
         found = status(path)
     if not stat.S_ISREG(found.st_mode):
-        message = "this is neither a file nor a folder"
-        raise SkillOverlayError(error("file.inaccessible", message, path, hint="Remove it."))
+        message = "this path is neither a file nor a folder"
+        raise SkillOverlayError(error("file.inaccessible", message, path, hint="Remove the key."))
     return found
 
 
@@ -221,7 +221,10 @@ def everything_below(folder: Path) -> Iterator[Path]:
 def require_known_format(version: int, newest: int, path: Path) -> None:
     """Raise if a later release wrote the file, since its format must not be guessed at."""
     if version > newest:
-        message, hint = "a newer skill-overlay wrote this file", "Upgrade hatch-skill-overlay."
+        message, hint = (
+            "a newer skill-overlay wrote this file",
+            "Upgrade hatch-skill-overlay.",
+        )
         raise SkillOverlayError(error("format.newer", message, path, hint=hint))
 
 

@@ -275,8 +275,8 @@ def _find_key_lines(
     for key_node, _ in node.value:
         key, line = str(key_node.value), index_at(key_node.start_mark.index) + 2
         if key in lines:
-            hint = "Keep one of them: some agents drop a skill that repeats a key."
-            message = f"'{key}' is set twice"
+            hint = "Remove one of the two, because some agents ignore a skill that repeats a key."
+            message = f"the key '{key}' is set twice"
             repeats.append(error("frontmatter.duplicate-key", message, None, line, hint))
         lines[key] = line
     return lines, repeats
@@ -296,11 +296,11 @@ def _missing_frontmatter(lines: Sequence[str]) -> Frontmatter:
     """Return an empty frontmatter, with an error that says why the lines have none."""
     flaws = {}
     if lines and lines[0].rstrip() == "---":
-        hint = "Add a line with '---' after its last key."
+        hint = "Add a line with '---' after the last key."
         found = error("frontmatter.unclosed", "the frontmatter has no closing line", None, 1, hint)
     elif _PREAMBLE.match("".join(lines)):
-        message = "a comment or blank line stands above the frontmatter, so agents misread it"
-        hint = "Make '---' the first line, and move the rest below the frontmatter."
+        message = "agents will misread this skill, because its frontmatter is not at the top"
+        hint = "Make '---' the first line, and move any comments below the frontmatter."
         found = error("frontmatter.not-first", message, None, 1, hint)
     else:
         hint = "Start the file with four lines: '---', 'name: ...', 'description: ...' and '---'."

@@ -127,13 +127,11 @@ def with_codex_policy(old: bytes | None, path: Path) -> tuple[bytes, list[Diagno
             return f"{start}{_POLICY_KEYS[0]}:\n  {_POLICY_KEYS[1]}: false\n".encode(), []
         new = encoded_like(old, with_value(text, path, _POLICY_KEYS, False))
     except (SkillOverlayError, *YAML_ERRORS):
-        message = "the policy cannot be added to this file, so Codex may invoke the skill by itself"
-        hint = f"Fix its YAML, or set {'.'.join(_POLICY_KEYS)} to false in it."
+        message = "this file cannot be updated to stop Codex from starting the skill by itself"
+        hint = f"Fix the file's YAML, or set {'.'.join(_POLICY_KEYS)} to false yourself."
         return old, [warning("host.policy", message, path, hint=hint)]
     if value_at(values, *_POLICY_KEYS) is True:
-        message = (
-            f"this setting is overridden, because '{MANUAL_KEY}' forbids Codex to invoke the skill"
-        )
+        message = f"this file contradicts '{MANUAL_KEY}' in SKILL.md, so SKILL.md wins"
         return new, [warning("host.policy", message, path, hint="Remove one of the two settings.")]
     return new, []
 

@@ -33,7 +33,7 @@ FOR_ALL = "_all"
 """The name of the folder whose overlay is for every skill."""
 RESERVED_VARIABLES = ("name", "host", "project", "variables")
 MAX_NAME = 64
-NAME_RULE = f"Use up to {MAX_NAME} lower-case letters and digits, with single hyphens between them"
+NAME_RULE = f"Use up to {MAX_NAME} lower-case letters, digits and single hyphens"
 
 _NAME = re.compile(r"[^\W_]+(?:-[^\W_]+)*")
 MISNAMED_OVERLAY = re.compile(r"skill[._-]local(?:\.md)?(?:\.md|\.txt|\.tmpl)?", re.IGNORECASE)
@@ -95,4 +95,4 @@ def is_litter(name: str) -> bool:
 def unknown_skill_error(name: str, known: Collection[str]) -> Diagnostic:
     listed = f"The skills are: {some_of(known)}" if known else "There are none."
     hint = did_you_mean(name, known) + listed
-    return error("skill.unknown", f"there is no skill '{name}'", hint=hint)
+    return error("skill.unknown", f"there is no skill called '{name}'", hint=hint)

@@ -23,8 +23,8 @@ SETTINGS_DEPTH = 64
 DIGITS = 1000
 """The limit on a number in TOML or YAML. Python refuses numbers of some thousand digits."""
 
-_TOO_DEEP = f"this is nested more than {SETTINGS_DEPTH} deep"
-_TOO_LONG = f"this has a number of over {DIGITS:,} digits"
+_TOO_DEEP = f"this value is nested more than {SETTINGS_DEPTH} levels deep"
+_TOO_LONG = f"this file has a number of over {DIGITS:,} digits"
 _KEY_PART = r"""(?:[\w-]+|"[^"\n]*"|'[^'\n]*')[ \t]*\.[ \t]*"""
 _DEEP_KEY = rf"(?m)(?:^|[\[{{,])[ \t]*(?:{_KEY_PART}){{{SETTINGS_DEPTH}}}"
 DEEP_OR_LONG_TOML = _DEEP_KEY + r"|(?:[\[{][^\[\]{}]*){32}|\w{640}"
@@ -35,8 +35,10 @@ def read_text(path: Path) -> str:
     text = decode(read_bytes(path, TEXT_BYTES), path)
     if "\0" in text:
         line = line_at(text, text.index("\0"))
-        message = "this file has a zero byte, so it may be UTF-16 without a byte order mark"
-        raise SkillOverlayError(error("file.encoding", message, path, line, "Save it as UTF-8."))
+        message = "this file has a NUL character, so it may be UTF-16 without a byte order mark"
+        raise SkillOverlayError(
+            error("file.encoding", message, path, line, "Save the file as UTF-8.")
+        )
     return text
 
 
@@ -49,7 +51,7 @@ def decode(data: bytes, path: Path | None = None) -> str:
         read, encoding = problem.object, problem.encoding
         line = to_lf(read[: problem.start].decode(encoding, "replace")).count("\n") + 1
         message = f"byte 0x{read[problem.start]:02x} is not valid {encoding.upper()}"
-        hint = "Retype the character there, and save the file as UTF-8."
+        hint = "Retype the character on that line, and save the file as UTF-8."
         raise SkillOverlayError(error("file.encoding", message, path, line, hint)) from None
 
 

@@ -33,7 +33,7 @@ _TEMPLATE_SYNTAX = re.compile(
     r"|\{%[-+]? *[a-z][^{}\n]*%\}"
 )
 _TYPED_KEYS = (
-    ("argument-hint", str, "text", Flaw.HINT_NOT_TEXT, "Put it in double quotes."),
+    ("argument-hint", str, "text", Flaw.HINT_NOT_TEXT, "Put the value in double quotes."),
     ("metadata", dict, "a table", Flaw.METADATA_NOT_TABLE, "Indent 'key: value' lines below it."),
 )
 
@@ -92,8 +92,8 @@ def rate_for_host(found: Diagnostic, flaw: Flaw, host: Host) -> Iterator[Diagnos
 def check_body(lines: Sequence[str]) -> Iterator[Diagnostic]:
     """Warn if the skill is too long, and report leftover markers and placeholders."""
     if len(lines) > _ADVISED_LINES:
-        message = f"the skill has {len(lines):,} lines, and under {_ADVISED_LINES} are advised"
-        hint = "Move details into files that the skill links to; agents read those on demand."
+        message = f"the skill has {len(lines):,} lines, but should have fewer than {_ADVISED_LINES}"
+        hint = "Move details into separate files, and link to those files from the skill."
         yield warning("advice.long", message, hint=hint)
     yield from check_leftovers(lines)
 
@@ -107,12 +107,12 @@ def check_leftovers(lines: Sequence[str], in_overlay: bool = False) -> Iterator[
     kinds = kinds_near(lines, signs)
     yield from _check_conflict_markers(lines, kinds)
     for found in _check_leftover_placeholders(lines, kinds):
-        message = "a placeholder in an overlay is not filled; the agent reads it as it is"
-        hint = "Remove it, or put it in backticks."
+        message = "the overlay placeholder has no effect in an overlay, so it stays as text"
+        hint = "Remove the placeholder, or put it in backticks."
         milder = warning("overlay.placeholder", message, None, found.line, hint)
         yield milder if in_overlay else found
     for index, match in find_in_prose(_TEMPLATE_SYNTAX, lines, kinds):
-        kind = "tag that was never run" if "{%" in match[0] else "variable that was never filled"
+        kind = "leftover template tag" if "{%" in match[0] else "leftover template variable"
         message = f"{match[0]} looks like a {kind}"
         hint = "Only *.tmpl files are rendered. To keep the braces as text, put them in backticks."
         yield warning("advice.unrendered", message, None, index + 1, hint)
@@ -122,7 +122,7 @@ def check_leftovers(lines: Sequence[str], in_overlay: bool = False) -> Iterator[
 def check_upload(frontmatter: Frontmatter, sizes: Mapping[str, int]) -> Iterator[Diagnostic]:
     """Warn of each rule by which an upload would be rejected. `sizes` has each file by its path."""
     for rule, key, hint in (*_upload_faults_in_keys(frontmatter), *_upload_faults_in_files(sizes)):
-        message = f"an upload would be rejected: {rule}"
+        message = f"claude.ai would reject this skill, because {rule}"
         yield warning("upload.rejected", message, None, frontmatter.key_lines.get(key), hint)
 
 
@@ -144,7 +144,7 @@ def check_invisible(text: str) -> Iterator[Diagnostic]:
             f"this file has {count(len(hidden), 'invisible character')}, which an agent reads and "
             f"a person does not see; the first is U+{ord(hidden[0]):04X}"
         )
-        hint = "Look at the line in an editor that shows them, and delete them."
+        hint = "Open the line in an editor that shows invisible characters, and delete them."
         yield warning("text.invisible", message, None, line_at(text, runs[0].start()), hint)
 
 
@@ -171,12 +171,12 @@ def check_live_syntax(lines: Iterable[tuple[int, str]]) -> Iterator[Diagnostic]:
     """Warn of each numbered line in which Claude Code would fill in `$1` or run a command."""
     for number, line in lines:
         if match := _ARGUMENT.search(line):
-            message = f"Claude Code replaces {match[0]} with an argument of the skill"
-            hint = f"If that is not meant, write \\{match[0]}."
+            message = f"Claude Code will replace {match[0]} with one of the skill's arguments"
+            hint = f"To keep it as text, write \\{match[0]}."
             yield warning("overlay.argument", message, None, number, hint)
         if _COMMAND.search(line):
-            message = "a '!' before a backtick makes Claude Code run a command as the skill loads"
-            hint = "If you do not want that, put a space between the two."
+            message = "Claude Code runs the text after !` as a command when it loads the skill"
+            hint = "To prevent that, put a space between the '!' and the backtick."
             yield warning("text.command", message, None, number, hint)
 
 
@@ -186,11 +186,11 @@ def _check_leftover_placeholders(
     for index, line in enumerate(lines):
         if kinds[index] is LineKind.FRONTMATTER and (match := PLACEHOLDER.search(line)):
             message = f"{match[0]} is in the frontmatter"
-            hint = "Move it below the frontmatter: an overlay changes the body only."
+            hint = "Move the placeholder below the frontmatter, into the body of the skill."
             yield error("placeholder.frontmatter", message, None, index + 1, hint)
     for index, match in find_in_prose(PLACEHOLDER, lines, kinds):
-        message = f"{match[0]} is left in text that the agent reads"
-        hint = "It is filled in only once, in SKILL.md. Remove it here, or put it in backticks."
+        message = f"{match[0]} was not replaced, so the agent would read it as text"
+        hint = "The placeholder works only once, in SKILL.md. Remove it, or put it in backticks."
         yield error("placeholder.leftover", message, None, index + 1, hint)
 
 
@@ -208,8 +208,8 @@ def _check_conflict_markers(
         number = markers[0] + 1
         if all(kinds[index] is LineKind.CODE for index in markers):
             # A skill about git shows such markers on purpose.
-            message = "a code block holds merge conflict markers"
-            hint = "Unless they are an example, keep one side and delete the markers."
+            message = "a code block contains merge conflict markers"
+            hint = "Unless the markers are an example, resolve the conflict and delete them."
             yield warning("advice.conflict-in-code", message, None, number, hint)
         else:
             message = (
@@ -222,12 +222,12 @@ def _check_conflict_markers(
 def _check_name(frontmatter: Frontmatter, folder_name: str, host: Host) -> Iterator[Diagnostic]:
     name, line = frontmatter.values.get("name"), frontmatter.key_lines.get("name", 1)
     if name is None or name == "":
-        hint = f"Add the line: name: {valid_name_from(folder_name)}"
+        hint = f"Add the line 'name: {valid_name_from(folder_name)}'."
         found = error("name.missing", "the frontmatter has no name", None, line, hint)
         yield from rate_for_host(found, Flaw.NO_NAME, host)
     elif not isinstance(name, str):
-        hint = f'Quote it: name: "{valid_name_from(folder_name)}"'
-        found = error("name.invalid", "YAML does not read the name as text", None, line, hint)
+        hint = f'Put the name in quotes, as in name: "{valid_name_from(folder_name)}"'
+        found = error("name.invalid", "the name is not a YAML string", None, line, hint)
         yield from rate_for_host(found, Flaw.NAME_NOT_TEXT, host)
     elif not is_valid_name(name):
         hint = f"{NAME_RULE}: name: {valid_name_from(name)}"
@@ -236,38 +236,42 @@ def _check_name(frontmatter: Frontmatter, folder_name: str, host: Host) -> Itera
         is_plain = name.isascii() and "/" not in name
         yield from rate_for_host(found, flaw if is_plain else flaw | Flaw.NAME_BEYOND_ASCII, host)
     elif not name.isascii() and host.drops(Flaw.NAME_BEYOND_ASCII):
-        message = f"{host.name} drops a skill whose name is not ASCII"
+        message = f"{host.name} will not load this skill, because its name is not ASCII"
         yield error("name.invalid", message, None, line, "Use only a to z, digits and hyphens.")
     elif name != folder_name:
         message = f"the name '{name}' differs from the folder's name, '{folder_name}'"
-        hint = "Make them the same. Some agents use the name, and overlays use the folder's name."
+        hint = "Make the two names the same, so that agents and overlays find the same skill."
         yield warning("advice.name-mismatch", message, None, line, hint)
 
 
 def check_description(frontmatter: Frontmatter, host: Host) -> Iterator[Diagnostic]:
     text, line = frontmatter.text("description"), frontmatter.key_lines.get("description", 1)
     if text is None and frontmatter.values.get("description") is not None:
-        message = "YAML does not read the description as text"
-        yield error("description.invalid", message, None, line, "Put it in double quotes.")
+        message = "the description is not a YAML string"
+        yield error("description.invalid", message, None, line, "Put the value in double quotes.")
     elif not text:
         hint = "Add 'description:' with what the skill does and when to use it."
         found = error("description.missing", "the skill has no description", None, line, hint)
         yield from rate_for_host(found, Flaw.NO_DESCRIPTION, host)
     elif len(text) > MAX_DESCRIPTION:
         message = f"the description has {len(text):,} characters; the limit is {MAX_DESCRIPTION:,}"
-        hint = "Shorten it, and move the details into the body."
+        hint = "Shorten the description, and move the details into the body of the skill."
         found = error("description.too-long", message, None, line, hint)
         yield from rate_for_host(found, Flaw.LONG_DESCRIPTION, host)
     elif "description" in frontmatter.cut_short:
-        message = f"YAML takes ' #' for a comment, so the description ends at {text[-20:]!r}"
-        yield warning("advice.cut-description", message, None, line, "Put it in double quotes.")
+        message = f"' #' starts a YAML comment, so the description ends at {text[-20:]!r}"
+        yield warning(
+            "advice.cut-description", message, None, line, "Put the value in double quotes."
+        )
 
 
 def _check_value_types(frontmatter: Frontmatter, host: Host) -> Iterator[Diagnostic]:
     for key, wanted, type_name, flaw, hint in _TYPED_KEYS:
         value = frontmatter.values.get(key)
         if value is not None and not isinstance(value, wanted) and host.drops(flaw):
-            message = f"{host.name} drops a skill whose '{key}' is not {type_name}"
+            message = (
+                f"{host.name} will not load this skill, because its '{key}' is not {type_name}"
+            )
             yield error("frontmatter.invalid", message, None, frontmatter.key_lines.get(key), hint)
 
 
@@ -289,8 +293,8 @@ def _upload_faults_in_keys(frontmatter: Frontmatter) -> Iterator[tuple[str, str,
     """Yield each rule that the frontmatter breaks, with the key at fault and a hint."""
     name, description = frontmatter.text("name") or "", frontmatter.text("description") or ""
     if others := [key for key in frontmatter.values if key not in UPLOAD_KEYS]:
-        hint = f"The host '{UPLOAD}' keeps only the allowed keys: {', '.join(UPLOAD_KEYS)}."
-        yield f"the frontmatter may not have {some_of(others)}", others[0], hint
+        hint = f"Build with '--host {UPLOAD}' to keep only these keys: {', '.join(UPLOAD_KEYS)}."
+        yield f"its frontmatter may not have the keys {some_of(others)}", others[0], hint
     if not frontmatter.readable:
         yield "the frontmatter must be valid YAML", "", "Fix it as the warning above says."
     if not name:

@@ -60,7 +60,7 @@ class YamlValue:
             if key.value == "<<" and value.is_table and node.end_mark.index <= key.start_mark.index:
                 merged |= value.table()
             elif str(key.value) in own:
-                raise value.invalid(f"{value.label} is set twice", "Keep one of them.")
+                raise value.invalid(f"{value.label} is set twice", "Remove one of the two.")
             else:
                 own[str(key.value)] = value
         return merged | own
@@ -104,11 +104,11 @@ def parse_yaml(text: str, path: Path) -> YamlValue:
         mark = getattr(problem, "problem_mark", None)
         reason = getattr(problem, "problem", None) or str(problem).partition("\n")[0]
         line = mark.line + 1 if mark else 1
-        hint = "Indent with spaces, and quote a value that holds ': ' or starts with '@'."
+        hint = "Indent with spaces, and quote any value that contains ': ' or starts with '@'."
         if spaced := re.search(r"(?:^ *|:)\xa0", text, re.MULTILINE):
             line, hint = line_at(text, spaced.start()), NO_BREAK_SPACE_HINT
         raise YamlValue(path, None, line).invalid(
-            f"this is not valid YAML: {reason}", hint
+            f"the YAML is not valid: {reason}", hint
         ) from None
 
 
@@ -136,9 +136,9 @@ def with_value(text: str, path: Path, keys: Sequence[str], value: object) -> str
         changed = _set_in_text(text, document.node, keys, value)
         if load(changed) == wanted:
             return changed
-    message = f"we cannot set '{'.'.join(keys)}' without changing other values"
+    message = f"the tool cannot set '{'.'.join(keys)}' without changing other values"
     raise document.invalid(
-        message, "Replace the file's YAML anchors, aliases and tags by plain values."
+        message, "Replace the file's YAML anchors, aliases and tags with plain values."
     )
 
 

@@ -24,8 +24,8 @@ YAML_ERRORS = (yaml.YAMLError, ValueError, LookupError, OverflowError)
 class TooLargeError(yaml.MarkedYAMLError):
     def diagnostic(self, path: Path | None, first_line: int = 1) -> Diagnostic:
         line = first_line + (self.problem_mark.line if self.problem_mark else 0)
-        hint = "Simplify it, or move its data to another file."
-        return error("file.too-large", f"the YAML is refused: {self.problem}", path, line, hint)
+        hint = "Simplify the YAML, or move its data to another file."
+        return error("file.too-large", f"the YAML is too large: {self.problem}", path, line, hint)
 
 
 class Loader(yaml.SafeLoader):
@@ -67,7 +67,7 @@ class Loader(yaml.SafeLoader):
 
     def _require_small(self, mark: Any) -> None:
         if self._deepest > YAML_DEPTH:
-            problem = f"it is nested more than {YAML_DEPTH} deep"
+            problem = f"it is nested more than {YAML_DEPTH} levels deep"
         elif self._repeated > YAML_REPEATED_CHARACTERS:
             problem = f"its aliases repeat over {YAML_REPEATED_CHARACTERS:,} characters"
         else:

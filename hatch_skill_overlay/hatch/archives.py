@@ -296,8 +296,8 @@ def _sdist_inputs(rendering: Rendering) -> dict[Path, Path]:
     """Return the settings and the skills' sources, by their places in the sdist."""
     project = rendering.project
     for source in (each for each in project.sources if not each.is_relative_to(project.root)):
-        message = "the source folder lies outside the project, where an sdist cannot carry it"
-        hint = "Link to it from inside the project and name the link, or build with `-t wheel`."
+        message = "an sdist cannot include the skills, because they are outside the project"
+        hint = "Build with '-t wheel', or link the folder into the project and use the link."
         raise SkillOverlayError(error("settings.invalid", message, source, hint=hint))
     own = (p for p in rendering.inputs if p.is_relative_to(project.root))
     paths = [*project.settings_files, *(p for p in own if not project.packaged_kit_of(p))]

@@ -77,8 +77,8 @@ class SkillBuilder(_Builder):
         skills = {folder / f"{s.label.replace(':', '--')}.zip": s for s in rendering.skills}
         earlier = zips_with_comment(folder, self._zip_comment)
         if foreign := [path for path in skills if path.exists() and path not in earlier]:
-            message = "this file was not written by this project's build, so it is not replaced"
-            hint = "Move it away, or build into another folder."
+            message = "the build will not replace this file, because something else wrote it"
+            hint = "Move the file away, or build into another folder."
             errors = (error("output.folder", message, path, hint=hint) for path in foreign)
             raise SkillOverlayError(*errors)
         seconds = get_reproducible_timestamp() if self.config.reproducible else time.time()

@@ -32,7 +32,7 @@ from hatch_skill_overlay.project.rendering import Rendering
 HOOK_NAME = "skill-overlay"
 
 _WITHOUT_HOOK = {
-    "sdist": "the build hook does not run for the sdist, so that may include private files",
+    "sdist": "the sdist may include private files, because the build hook is off for it",
     "wheel": "the build hook does not run for the wheel, so the wheel has no finished skills",
 }
 
@@ -63,7 +63,7 @@ class HatchBuild:
 
     def missing_hook_warnings(self) -> Iterator[Diagnostic]:
         """Warn if the hook is off for the sdist or the wheel, where it cannot say so itself."""
-        hint = f"Name the table [{HOOK_TABLE}] to run it for every target."
+        hint = f"To run the hook for every target, add the table [{HOOK_TABLE}]."
         for target, message in _WITHOUT_HOOK.items():
             if not (self._hook_table(None) or self._hook_table(target)):
                 yield warning("hatch.hook-missing", message, self._config_file(), hint=hint)

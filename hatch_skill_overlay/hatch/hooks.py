@@ -42,7 +42,7 @@ from hatch_skill_overlay.project.zips import is_private_wheel
 
 _EXACT_EDITABLE = warning(
     "hatch.editable-exact",
-    "this editable install has no skills, because they cannot be added with `dev-mode-exact`",
+    "this editable install has no skills, because `dev-mode-exact` is on",
     hint="Turn that option off, or get the skills from `hatch build --hooks-only`.",
 )
 
@@ -156,7 +156,9 @@ class SkillOverlayHook(_Hook):
             self._build_out_folder()
         except (SkillOverlayError, OSError) as failure:
             for each in (found for found in diagnostics_of(failure, "use") if found.is_error):
-                message = f"your own copy of the skills was not written: {each.message}"
-                hint = "The archives are not affected. For more, run 'skill-overlay build'."
+                message = (
+                    f"the skills were not written to your build folder, because {each.message}"
+                )
+                hint = "The wheel and the sdist are fine. For details, run 'skill-overlay build'."
                 shown = replace(each, severity="warning", message=message, hint=hint)
                 self.app.display_warning(shown.format(Path(self.root)))

@@ -102,8 +102,8 @@ _TROUBLES = {
     "overlay.anchor-missing": "lost anchors in",
     "overlay.anchor-ambiguous": "lost anchors in",
     "overlay.anchor-unsure": "lost anchors in",
-    "installed.missing": "upstream has removed or renamed",
-    "overlay.section-changed": "upstream changed a section that you replace or remove in",
+    "installed.missing": "the author has removed or renamed",
+    "overlay.section-changed": "the author changed a section that you replace or remove in",
     "overlay.widens": "one of your changes now allows more tools or sets hooks in",
 }
 """The words for each diagnostic that the hook's one line repeats while it waits for a decision."""
@@ -229,7 +229,7 @@ def _restore_skill(
         troubles.append(_Trouble("kept your changes by hand in", skill.name, advice))
     if plan.has_unsettled_news and not (plan.is_blocked or is_held):
         troubles.append(
-            _Trouble("changes that may be yours or upstream's in", skill.name, _SEE_DIFF)
+            _Trouble("it is unclear whether you or the author changed", skill.name, _SEE_DIFF)
         )
     searches = plan.searches if is_trusted else ()
     needs_handover = is_settled and any(way.host == CLAUDE for way in skill.ways)

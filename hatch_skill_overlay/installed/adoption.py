@@ -322,8 +322,10 @@ def restore_edits(
         _, results = replay(record.edits_of(name), without_stamp_and_pointer(decode(data)))
         for edit in (e.edit for e in results if e.status is not Status.APPLIED and e.edit.texts):
             record.add(LedgerEntry(Event.REVERT, edit.id, file=name, what=_SET_ASIDE))
-            message = f"edit {edit.id} ({edit.why}) does not fit this version, so it is set aside"
-            hint = "It returns with the version that it was made for."
+            message = (
+                f"your edit {edit.id} ({edit.why}) is not applied to this version of the skill"
+            )
+            hint = "The edit returns if you install the version that you made it for."
             yield note("edit.set-aside", message, skill.path_of(name), hint)
 
 

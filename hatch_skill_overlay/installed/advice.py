@@ -106,10 +106,10 @@ def pinned_grant_errors(composed: Composed, skill: InstalledSkill) -> Iterator[D
     """Yield an error for each layer that allows more than the skill's `X.yaml` grants."""
     for effect, words in composed.widenings():
         if wrapper := installed_from(skill.folder):
-            subject = "this" if effect else "an edit"
-            message = f"{subject} {words}, which goes beyond the pinned grant of {wrapper}"
+            subject = "this overlay" if effect else "an edit"
+            message = f"{subject} {words}, which your restrictions on {wrapper} forbid"
             path, line = (effect.overlay.path, effect.line) if effect else (skill.file, None)
-            hint = "Remove it, or allow it in the skill's X.yaml and install that file again."
+            hint = "Remove that change, or permit the tool in X.yaml and install that file again."
             yield error("overlay.widens", message, path, line, hint)
 
 
@@ -121,7 +121,7 @@ def news(plan: SkillPlan, composed: Composed, notes: dict[str, str]) -> Iterator
             notes[key] = "said"
             subject = f"this {effect.overlay.layer} overlay" if effect else "an edit"
             path, line = (effect.overlay.path, effect.line) if effect else (skill.file, None)
-            hint = "If you did not mean to allow that, remove it."
+            hint = "If you did not mean to give the skill that permission, remove it."
             yield warning("overlay.widens", f"{subject} {words}", path, line, hint)
 
     has_cuts = any(anchor.cuts for overlay in plan.overlays.every for anchor in overlay.anchors)
@@ -136,7 +136,9 @@ def news(plan: SkillPlan, composed: Composed, notes: dict[str, str]) -> Iterator
         before, notes[key] = notes.get(key), text_digest(" ".join(cut_text.split()))
         if before not in (None, notes[key]) and is_new:
             name = "NAME" if overlay.is_for_all else skill.shell_name
-            message = f"upstream has changed the section '{effect.name}', which you {anchor.side}"
+            message = (
+                f"the author changed the section '{effect.name}', which your overlay {anchor.side}s"
+            )
             hint = f"To see the change, run: skill-overlay diff {name} --upstream"
             yield warning("overlay.section-changed", message, overlay.path, effect.line, hint)
 
@@ -167,9 +169,12 @@ def lost_anchors(plan: SkillPlan) -> Iterator[Diagnostic]:
 def hidden_edit_warnings(plan: SkillPlan) -> Iterator[Diagnostic]:
     """Warn of each edit whose lines an overlay removes or replaces."""
     for edit_id, cut in plan.hidden_edits.items():
-        message = f"this {cut.describe()}, and so hides your edit {edit_id} of '{plan.skill.name}'"
+        message = f"this overlay {cut.describe()}, so your edit {edit_id} to it has no effect"
         name = plan.skill.shell_name
-        hint = f"Put its words into the overlay, then run 'skill-overlay revert {name} {edit_id}'."
+        hint = (
+            "Copy the edit's text into the overlay, "
+            f"then run 'skill-overlay revert {name} {edit_id}'."
+        )
         yield warning("edit.hidden", message, cut.overlay.path, cut.line, hint)
 
 
@@ -194,7 +199,7 @@ def _own_text_warnings(
     def missing_files(owner: str, text: str, path: Path) -> Iterator[Diagnostic]:
         for name, line in _skill_files_named_in(text, observed):
             if _is_gone(name, plan, incoming, [path.parent, *observed.places.workspaces]):
-                message = f"{owner} names {name}, which does not exist"
+                message = f"{owner} mentions the file {name}, which no longer exists"
                 hint = "Use the file's current name, or restore the file."
                 yield warning("text.missing-file", message, path, line, hint)
 
@@ -251,16 +256,14 @@ def _compaction_warnings(plan: SkillPlan, record: Record) -> Iterator[Diagnostic
     edits = {record.edit_path(result.edit): result.edit for result in plan.edits}
     headings = outline(lines, start).headings if late else []
     anchor = f"<!-- before: {headings[0].title if headings else 'AN EARLY HEADING'} -->"
-    cut = (
-        f"after the first {tokens:,} tokens, which is all that {agent.title} keeps after compaction"
-    )
+    cut = f"too late: in long chats, {agent.title} keeps only a skill's first {tokens:,} tokens"
     for path, (index, line) in late.items():
         if path not in edits:
-            hint = f"To place it earlier, put this line above it: {anchor}"
-            yield warning("text.past-cut", f"this text lands {cut}", path, line.number, hint)
+            hint = f"To move your text up, put this line above it: {anchor}"
+            yield warning("text.past-cut", f"this text comes {cut}", path, line.number, hint)
         # Whoever types into a skill has chosen the place, and a hook must not nag about it.
         elif edits[path].why != BY_HAND:
-            message = f"edit {edits[path].id} lies {cut}"
-            hint = f"Repeat it in an overlay, below {anchor}"
+            message = f"edit {edits[path].id} comes {cut}"
+            hint = f"Repeat the edit's text in an overlay, below the line {anchor}"
             # The live file also has our stamp.
             yield warning("text.past-cut", message, plan.skill.file, index + 2, hint)

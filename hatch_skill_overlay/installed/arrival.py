@@ -47,7 +47,7 @@ from hatch_skill_overlay.installed.skill import InstalledSkill, Origin
 from hatch_skill_overlay.installed.skill_plan import SkillPlan
 from hatch_skill_overlay.overlay.layers import BOTH, Layer
 
-_NAME_HINT = "Name its folder as 'skill-overlay status' lists the skill, with '--' for a colon."
+_NAME_HINT = "Give the folder the skill's name. For the plugin skill kit:qa, use kit--qa."
 
 
 class Delivery(StrEnum):
@@ -146,10 +146,10 @@ class Arrivals:
             theirs = description_for(listing.host, plan.files[0].live.upstream_text)
             if sent is None or yours == theirs or (sent and theirs.endswith(yours[sent:])):
                 continue
-            part = f"only the first {count(sent, 'character')}" if sent else "nothing"
+            part = f"only the first {count(sent, 'character')}" if sent else "none"
             title, name = BY_HOST[listing.host].title, plan.skill.name
             message = (
-                f"{title}'s model gets {part} of the description of '{name}', which you change"
+                f"the list of skills in {title} has room for {part} of your description of '{name}'"
             )
             found = warning("text.unlisted", message, *next(iter(layers.values())), listing.remedy)
             reaches = tuple(
@@ -185,7 +185,7 @@ class Arrivals:
         if any(overlay.is_for(skill.called) for skill in self.installed):
             return
         if not any(overlay.is_for(s.accepted_names(s.folder.name)) for s in self._project_skills):
-            hint = "Compare its 'skills' with the names that 'skill-overlay status' lists."
+            hint = "Check the overlay's 'skills' key against the names in 'skill-overlay status'."
             yield warning(
                 "overlay.orphan", "this overlay matches no installed skill", path, hint=hint
             )
@@ -230,8 +230,8 @@ class Arrivals:
                 continue
             if not skill.is_hooked and pointer_path(overlay, self.places) in pointers:
                 continue
-            message = "your agent gets this overlay only once you trust its workspace"
-            hint = "To trust it, run 'skill-overlay apply' here once."
+            message = "this overlay is not used, because you have not trusted its workspace yet"
+            hint = "To trust the workspace, run 'skill-overlay apply' in it once."
             yield warning("overlay.untrusted", message, overlay.path, hint=hint)
 
     def _loading_warnings(self, plan: SkillPlan) -> Iterator[Diagnostic]:
@@ -247,23 +247,26 @@ class Arrivals:
                     yield reach.obstacle
             elif reach.rival and not _has_same_text(reach.rival, skill.file):
                 other = short_path(reach.rival, self.places.project.root)
-                message = f"{title} loads either this skill or {other}, which has the same name"
-                yield warning("installed.hidden", message, skill.file, hint="Remove one of them.")
-            elif skill.checkout and skill.is_hooked and not reach.is_hooked:
-                message = (
-                    f"{title} reads this from a git checkout, which does not have your changes"
+                message = f"this skill has the same name as {other}, and {title} loads only one"
+                yield warning(
+                    "installed.hidden",
+                    message,
+                    skill.file,
+                    hint="Remove or rename one of the two skills.",
                 )
+            elif skill.checkout and skill.is_hooked and not reach.is_hooked:
+                message = f"{title} reads this skill from its git clone, which lacks your changes"
                 yield warning("installed.not-loaded", message, reach.file, hint="Install a copy.")
             elif reach.agent.host != CLAUDE:
                 continue
             elif plan.was_written and skill.origin is Origin.PLUGIN:
-                message = f"a running {title} gets this change only after it reloads its plugins"
-                yield note("installed.reload", message, hint="Type /reload-plugins there.")
-            elif is_by_pointer and not has_use_hook(self.places.home):
-                message = f"{title} reads a workspace's overlay only when started in its root"
-                hint = (
-                    "Run 'skill-overlay init' to add a hook that makes it work in subfolders too."
+                message = f"if {title} is running, it must reload its plugins to get this change"
+                yield note(
+                    "installed.reload", message, hint="Type /reload-plugins in that session."
                 )
+            elif is_by_pointer and not has_use_hook(self.places.home):
+                message = f"{title} misses the project's overlay when it is started in a subfolder"
+                hint = "Run 'skill-overlay init' to add a hook that also works in subfolders."
                 yield note("overlay.pointer-only", message, hint=hint)
 
     def _twins_of(self, skill: InstalledSkill) -> list[InstalledSkill]:
@@ -279,9 +282,9 @@ class Arrivals:
         for twin in self._twins_of(skill) if plan.files and plan.files[0].live.is_ours else ():
             is_newer = skill.own_name == skill.name == twin.own_name
             if not is_newer:
-                message = f"this skill is also installed as '{twin.name}', so the agent has both"
+                message = f"this skill is installed a second time, under the name '{twin.name}'"
                 command = f"skill-overlay move {skill.shell_name} {twin.shell_name}"
-                hint = f"If it was renamed: {command}, then delete this folder."
+                hint = f"If the skill was renamed, run '{command}', then delete this folder."
                 yield warning("installed.twice", message, skill.folder, hint=hint)
 
     def _bypass_warnings(self, plan: SkillPlan) -> Iterator[Diagnostic]:
@@ -305,13 +308,16 @@ class Arrivals:
                     mentions[pair].append(path)
         for (old, new), [path, *more] in mentions.items():
             also = f", and so do lines in {count(len(more), 'other file')}" if more else ""
-            message = f"this line tells the agent to read {old}, which lacks your changes{also}"
-            hint = f"Use 'skill-overlay edit' to change the path to {new}."
+            message = (
+                f"this line sends the agent to the author's copy {old}, "
+                f"which lacks your changes{also}"
+            )
+            hint = f"Use 'skill-overlay edit' to point the line to your copy, {new}."
             if is_meant or not old.endswith(f"/{SKILL_FILE}"):
                 line = line_at(texts[path], texts[path].index(old))
                 yield warning("edit.bypassed", message, path, line, hint)
             else:
-                message = "some skills read others from a git checkout, which lacks this overlay"
+                message = "some skills read other skills from a git clone, which lacks this overlay"
                 yield note("edit.bypassed", message, plan.overlays.within[0].path)
 
     def _read_markdown(self, checkout: Path) -> tuple[dict[Path, str], Reads]:

@@ -101,7 +101,7 @@ def _nothing_to_capture_error(plan: SkillPlan, capture: Capture, has_original: b
     if skill.origin is Origin.OWN:
         message, hint = "this skill is your own, so there is nothing to record", "Change it freely."
     elif has_original or plan.files[0].live.is_ours:
-        message, hint = "this file was not changed by hand", "Nothing was recorded."
+        message, hint = "you have not changed this file", "Nothing was recorded."
     else:
         message = "cannot tell what you changed, because the original of this file is not known"
         hint = "If you changed it, give the file as it was installed with --base FILE."

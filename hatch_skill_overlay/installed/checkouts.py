@@ -24,8 +24,8 @@ from hatch_skill_overlay.project.project import is_shared_from_home
 FRONTMATTER_BYTES = 16_384
 READ_AS_TEXT = (".md", ".markdown", ".txt")
 _OUT_OF_CHECKOUT = (
-    "To change its files, install it as a copy, or link its folder right into a skills folder. "
-    "In a repository of your dotfiles, let git ignore it, or commit ~/.skill-overlay there too."
+    "To change the skill's files, copy or link its folder into the agent's skills folder.\n"
+    "  If the clone holds your dotfiles, git-ignore the skill or commit ~/.skill-overlay too."
 )
 PATH_END = r"(?![\w/-]|\.\w)"
 """A pattern that holds where a path in prose has ended."""
@@ -79,10 +79,12 @@ def paths_into_checkout(
 
 def checkout_error(skill: InstalledSkill) -> Diagnostic:
     """Return the error for a change to a skill that lies in a checkout."""
-    message = "this skill is not changed, because it lies in a git checkout"
+    message = "this skill was not changed, because the tool never writes into a git clone"
     hint = _OUT_OF_CHECKOUT
     if any(way.host == CLAUDE and not way.is_too_deep for way in skill.ways):
-        hint = f"Run 'skill-overlay init': its hook hands your changes to Claude Code.\n  {hint}"
+        hint = (
+            f"Run 'skill-overlay init' to add a hook that gives Claude Code your changes.\n  {hint}"
+        )
     return error("installed.checkout", message, skill.file, hint=hint)
 
 
@@ -102,12 +104,12 @@ def undeliverable_by_hook(
     """Yield an error if a hook cannot hand the edit over, as it changes a script or frontmatter."""
     old, new = split_lines(to_lf(before)), split_lines(to_lf(after))
     if not name.lower().endswith(READ_AS_TEXT):
-        what = "a file that is not prose"
+        what = "a script or a data file"
     elif name == SKILL_FILE and old[: body_start(old)] != new[: body_start(new)]:
-        what = "its frontmatter"
+        what = "the frontmatter"
     else:
         return
-    message = f"this skill is loaded from a checkout, and a hook cannot change {what}"
+    message = f"you cannot change {what} of a skill that is loaded from a git clone"
     yield error("installed.checkout", message, skill.path_of(name), hint=_OUT_OF_CHECKOUT)
 
 

@@ -80,8 +80,8 @@ def kept_grant(skill: InstalledSkill, record: Record) -> Overlay | None:
         return None
     path = record.folder / entry.snapshot
     if (data := record.content_of(entry)) is None:
-        message = f"the copy of the grant of {entry.why} is missing or was changed"
-        hint = "Run 'skill-overlay install' with its X.yaml again."
+        message = f"the saved copy of the permissions for {entry.why} is missing or damaged"
+        hint = "Run 'skill-overlay install' with the path of the skill's X.yaml again."
         raise SkillOverlayError(error("store.damaged", message, path, hint=hint))
     return parse_overlay(decode(data), skill.scope, path)
 
@@ -103,7 +103,9 @@ def with_latest_overlay(found: Overlays, skill: InstalledSkill, record: Record) 
     if last.id and (copy is None or is_copy(copy, data)):
         return found
     became = "changed" if copy else "deleted"
-    message = f"you {became} this overlay in another version of the plugin, so it is {became} here"
+    message = (
+        f"you {became} this overlay in another version of the plugin, so this copy is {became} too"
+    )
     hint = f"The older text is kept in {short_path(record.folder / old.snapshot, skill.folder)}"
     return replace(
         found.with_overlay(path, _kept_overlay(last, skill, record) if copy else None, copy or b""),
@@ -285,14 +287,14 @@ def _displaced_warnings(
     last, was_deleted = record.ledger.overlay, skill.loses_overlay or overlay.path != found.own
     copy = record.content_of(last) if last and was_deleted else None
     if last and copy and lines_in(decode(copy)) - lines_in(decode(found.contents[overlay.path])):
-        message = "an upgrade removed this overlay, and your current overlay lacks some of its text"
-        hint = "Copy what you still want from this file into the new one."
+        message = "an upgrade deleted your earlier overlay, and this file is a saved copy of it"
+        hint = "Copy any text that you still want from this file into your current overlay."
         yield warning("overlay.displaced", message, record.folder / last.snapshot, hint=hint)
     present = {f"{FILES_FOLDER}/{file.name}" for file in overlay.files}
     for name, entry in record.ledger.files.items():
         if name.startswith(f"{FILES_FOLDER}/") and name not in present:
-            message = f"your {name} was removed by the upgrade, and this is a copy of it"
-            hint = "If you still want it, copy it back."
+            message = f"an upgrade deleted your {name}, and this file is a saved copy of it"
+            hint = "If you still want the file, copy it back."
             yield warning("overlay.displaced", message, record.folder / entry.snapshot, hint=hint)
 
 
@@ -300,11 +302,9 @@ def _at_risk_warning(found: Overlays, skill: InstalledSkill) -> Iterator[Diagnos
     """Warn if a personal overlay lies in a folder that each upgrade replaces."""
     overlay, is_exposed = found.inside, skill.loses_overlay and not skill.workspace
     if is_exposed and overlay and overlay.path == found.own and found.safe_place:
-        message = (
-            "an upgrade deletes this overlay, and only the text from your last 'apply' is restored"
-        )
-        what = f"it, with the folder {FILES_FOLDER}," if overlay.files else "it"
-        hint = f"Move {what} to a safe place: {short_path(found.safe_place, skill.folder)}"
+        message = "upgrades delete this folder, so recent changes to this overlay could be lost"
+        what = f"the overlay and {FILES_FOLDER}/" if overlay.files else "the overlay"
+        hint = f"Move {what} to {short_path(found.safe_place, skill.folder)}"
         yield warning("overlay.at-risk", message, overlay.path, hint=hint)
 
 

@@ -99,7 +99,7 @@ def decision_about(result: EditResult, plan: SkillPlan) -> Decision:
         if base and not now_under and set(old.splitlines()) <= set(base.splitlines()):
             texts["nearby"] = _nearest_change(base, *result.proposal)
         commands = {ACCEPT: (*redo, "--mine"), **commands}
-    why = "upstream changed the text around it" if result.proposal else "it no longer fits"
+    why = "the author changed the text around it" if result.proposal else "it no longer fits"
     return Decision(
         "proposal" if result.proposal else "conflict",
         name,
@@ -132,7 +132,8 @@ def _decision_about_change(change: Unsettled, plan: SkillPlan) -> Decision:
         "change",
         name,
         change.id,
-        f"Did you make this change of {change.date}? If not, drop it, and it counts as upstream's.",
+        f"Did you make this change of {change.date}? If not, "
+        "drop it, and it counts as the author's.",
         plan.skill.path_of(change.file),
         texts={"base": old, "yours": new},
         commands={

@@ -120,12 +120,15 @@ def file_name(skill: InstalledSkill, path: str) -> str:
     if typed in (skill.folder / SKILL_FILE, _as_on_disk(skill.folder, skill.file)):
         return SKILL_FILE
     if is_overlay_name(typed.name):
-        message = "this is your own overlay, so you can change it directly"
+        message = "this file is your own overlay, so you can change it directly"
         hint = "Change it in your editor."
     elif not typed.is_relative_to(skill.folder) or ".git" in typed.relative_to(skill.folder).parts:
-        message, hint = "this lies outside the skill", "Give a path from the skill's folder."
+        message, hint = (
+            "this file is outside the skill's folder",
+            "Give a path inside the skill.",
+        )
     elif not reader.is_file(typed):
-        message, hint = "the skill has no such file", "Give a path from the skill's folder."
+        message, hint = "the skill has no such file", "Give a path inside the skill."
     elif is_plain_path(name := typed.relative_to(skill.folder).as_posix()) and name == name.strip():
         return name
     else:
@@ -161,7 +164,7 @@ def replacing(old: str, new: str, draft: Draft) -> str:
         raise _not_found_error(to_lf(old), draft)
     if not old or text.find(old, first + 1) >= 0:
         line = len(split_lines(text[: first + 1]))
-        message = "the old text occurs more than once"
+        message = "the text that you want to replace occurs more than once"
         hint = "Give a longer text that occurs only once."
         raise SkillOverlayError(error("edit.not-found", message, draft.live.path, line, hint))
     return text.replace(old, with_line_end(new, end), 1)
@@ -283,15 +286,15 @@ def _checked_text(draft: Draft, request: EditRequest, make: _Rewrite) -> str:
     path, size, problems = draft.live.path, changed_lines(draft.text, after), []
     if to_lf(draft.text) == to_lf(after):
         hint = "Nothing was recorded."
-        problems.append(error("edit.refused", "this changes nothing", path, hint=hint))
+        problems.append(error("edit.refused", "this edit changes nothing", path, hint=hint))
     if not is_utf8(after + request.why):
         hint = "Set your terminal to UTF-8, or make the change in an editor."
         problems.append(error("file.encoding", "what you typed is not valid UTF-8", hint=hint))
     if size > LARGE and not request.allow_large and draft.skill.origin is not Origin.OWN:
-        message = f"this changes {size} lines, more than {LARGE}"
+        message = f"this edit changes {size} lines, which is more than the limit of {LARGE}"
         hint = (
-            "A change this large rarely survives upgrades. Fork the skill with 'skill-overlay new "
-            "NAME --from FILE', put added text in an overlay, or go on with --allow-large."
+            "Large edits rarely survive upgrades. Put new text in an overlay, or fork the skill\n"
+            "  with 'skill-overlay new NAME --from FILE'. To save the edit, add --allow-large."
         )
         problems.append(error("edit.refused", message, path, hint=hint))
     if draft.skill.checkout:
@@ -316,7 +319,10 @@ def _validation_errors(text: str, draft: Draft) -> Iterator[Diagnostic]:
 def _edit_own(draft: Draft, after: str, places: Places) -> Edited:
     """Write the change directly into a skill of the user's own, which has no upstream."""
     if draft.skill.checkout or real_path(draft.live.path) != draft.live.path:
-        message, hint = "this file is reached by a link", "Edit the file that the link leads to."
+        message, hint = (
+            "the path of this file goes through a symbolic link",
+            "Edit the file that the link leads to.",
+        )
         raise _refused_error(message, draft.live.path, hint)
     # With both texts seen, the change can be brought back if an installer replaces the skill.
     commit_skill(draft.plan, places)
@@ -376,7 +382,7 @@ def _not_found_error(old: str, draft: Draft) -> SkillOverlayError:
         return _refused_error("the old text is in your overlay", overlay.path, _CHANGE_OVERLAY_HINT)
     lines = [line.strip() for line in split_lines(draft.text)]
     near = closest(old.strip().partition("\n")[0], lines, cutoff=0.5)
-    hint = f"The nearest line is: {near}" if near else "Copy it from 'skill-overlay show'."
+    hint = f"The nearest line is: {near}" if near else "Copy the text from 'skill-overlay show'."
     line = lines.index(near) + 1 if near else None
-    message = "the old text is not in this file"
+    message = "the text that you want to replace is not in this file"
     return SkillOverlayError(error("edit.not-found", message, draft.live.path, line, hint))

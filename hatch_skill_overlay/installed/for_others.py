@@ -59,7 +59,7 @@ def without_personal_layers(
         shared[key] = without_built_in_text(key, upstream, path)
     if shared == files:
         return shared, ()
-    message = "your personal changes to this skill are left out, since other people get the result"
+    message = "your personal changes are left out, because other people may get this copy"
     return shared, (note("publish.personal", message, path),)
 
 
@@ -146,6 +146,6 @@ def _upstream_content(
 
 
 def _unknown_upstream_error(name: str, path: Path) -> Diagnostic:
-    message = f"{name} has personal changes, and its original text is not in your store"
-    hint = "Other people would get those changes. Start from the skill as its author gave it."
+    message = f"{name} cannot be shared, as it has personal changes and its original is missing"
+    hint = "Get a fresh copy of the skill from its author, and build from that copy."
     return error("publish.personal", message, path, hint=hint)

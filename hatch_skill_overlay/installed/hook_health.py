@@ -132,11 +132,13 @@ def awaiting_trust(agent: Agent, settings: object, places: Places) -> Iterator[D
     if agent.host == "codex":
         config = read_agent_settings(path.with_name("config.toml"))
         if not any("trusted_hash" in _codex_state(config, route, places) for route in hooks):
-            message = "Codex runs a new hook only once you allow it"
-            yield note("init.hook-idle", message, path, hint="Trust it with /hooks in Codex.")
+            message = "Codex will not run the new hook until you approve it"
+            yield note("init.hook-idle", message, path, hint="Type /hooks in Codex to approve it.")
     elif agent.host == "gemini" and not _gemini_trusts(Path.cwd(), settings, path.parent):
-        message = "Gemini CLI runs no hook in this folder, since it does not trust the folder"
-        yield note("init.hook-idle", message, path, hint="Trust it with /permissions there.")
+        message = "Gemini CLI will not run the hook here, because it does not trust this folder"
+        yield note(
+            "init.hook-idle", message, path, hint="Type /permissions in Gemini CLI to trust it."
+        )
 
 
 def _codex_state(config: object, route: JsonRoute, places: Places) -> Mapping[str, object]:

@@ -225,4 +225,6 @@ def _quoted(text: str) -> str:
 
 def _damaged_error(reason: str, path: Path, line: int) -> Diagnostic:
     hint = "Fix the line, or restore the file from git or a backup. Nothing was changed."
-    return error("store.damaged", f"the ledger is damaged: {reason}", path, line, hint)
+    return error(
+        "store.damaged", f"the skill's history file is damaged: {reason}", path, line, hint
+    )

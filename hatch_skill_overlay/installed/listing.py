@@ -199,7 +199,7 @@ def _claude_listing(skills: Sequence[Offered], places: Places) -> Listing:
             room -= extras[entry.path]
         else:
             entries[index] = entry._replace(sent=0)
-    remedy = "Turn skills off, or raise 'skillListingBudgetFraction' in its settings."
+    remedy = "Turn some skills off, or raise the setting 'skillListingBudgetFraction'."
     if needed <= budget:
         remedy = "Its settings 'skillListingMaxDescChars' and 'skillOverrides' decide that."
     return Listing(CLAUDE, budget, needed, "characters", model, remedy, tuple(entries))

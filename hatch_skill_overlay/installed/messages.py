@@ -31,11 +31,11 @@ def hand_edit(skill: InstalledSkill, live: LiveFile) -> Diagnostic:
         hint = f"Resolve it, then run: skill-overlay apply {name}"
         return error("installed.edited", message, live.path, line, hint)
     hint = (
-        f"If the change is yours: skill-overlay edit {name} --capture\n  "
-        f"If an installer made it: skill-overlay apply {name} --upgraded\n  "
-        f"To undo it, keeping a copy: skill-overlay apply {name} --force"
+        f"If the change is yours, run: skill-overlay edit {name} --capture\n  "
+        f"If an installer made it, run: skill-overlay apply {name} --upgraded\n  "
+        f"To undo it and keep a copy, run: skill-overlay apply {name} --force"
     )
-    message = "this file was changed, and we cannot tell by whom, so the skill is left as it is"
+    message = "the skill was not updated, because it is unclear who changed this file"
     return error("installed.edited", message, live.path, hint=hint)
 
 
@@ -43,15 +43,16 @@ def adopted(plan: SkillPlan) -> Iterator[Diagnostic]:
     """Yield a note for the adopted changes by hand, which says how to undo them."""
     name, folder = plan.skill.shell_name, plan.skill.folder
     if edits := [each for each in plan.adopted if each.why == BY_HAND]:
-        message = f"your manual change counts as edit {', '.join(each.id for each in edits)}"
+        message = f"your manual change is recorded as edit {', '.join(each.id for each in edits)}"
         hint = (
-            f"To undo it: skill-overlay revert {name} {edits[0].id if len(edits) == 1 else 'ID'}; "
-            f'to give a reason: skill-overlay edit {name} --capture --why "..."'
+            "To undo the change, run: "
+            f"skill-overlay revert {name} {edits[0].id if len(edits) == 1 else 'ID'}\n  "
+            f'To give a reason for it, run: skill-overlay edit {name} --capture --why "..."'
         )
         yield note("edit.adopted", message, plan.skill.path_of(edits[0].file), hint)
     for path in plan.adopted_into:
-        message = f"your manual change goes into {short_path(path, folder.parents[2])}"
-        yield note("edit.adopted", message, folder, "To undo it, change or delete it there.")
+        message = f"your manual change is saved in {short_path(path, folder.parents[2])}"
+        yield note("edit.adopted", message, folder, "To undo the change, edit or delete that file.")
 
 
 def unsettled(plan: SkillPlan, has_record: bool) -> Iterator[Diagnostic]:
@@ -60,10 +61,11 @@ def unsettled(plan: SkillPlan, has_record: bool) -> Iterator[Diagnostic]:
     if is_waiting or not (plan.has_unsettled_news or (has_record and plan.unsettled)):
         return
     name = plan.skill.shell_name
-    message = f"{count(len(plan.unsettled), 'change')} to this skill may be yours or upstream's"
+    message = f"the tool cannot tell who made {count(len(plan.unsettled), 'change')} to this skill"
     hint = (
-        f"'skill-overlay diff {name}' shows both versions. "
-        f"Then run 'edit {name} --capture' if it is yours, or 'apply {name} --upgraded' if not."
+        f"To see what changed, run: skill-overlay diff {name}\n"
+        f"  If you changed it, run: skill-overlay edit {name} --capture\n"
+        f"  If the author did, run: skill-overlay apply {name} --upgraded"
     )
     if has_record:
         yield warning("installed.unsettled", message, plan.skill.folder, hint=hint)
@@ -80,26 +82,24 @@ def changed_meanwhile(path: Path) -> Diagnostic:
 
 def composed_anew(live: LiveFile, version: str, copy: Path, record: Record) -> Diagnostic:
     """Return the note that a file which git had merged was made anew."""
-    message = f"git merged this file, so it is rebuilt from version {version} and your edits"
-    hint = f"Git's version is kept as {short_path(copy, record.folder.parent.parent)}"
+    message = f"after a git merge, this file was rebuilt from version {version} and your edits"
+    hint = f"The file that git made is saved as {short_path(copy, record.folder.parent.parent)}"
     return note("installed.merged", message, live.path, hint)
 
 
 def left_behind(skill: InstalledSkill, edit: Edit, record: Record) -> Diagnostic:
     """Return the warning for an edit whose row a cherry-pick brought without its texts."""
-    message = f"edit {edit.id} ({edit.why}) is left out, as its commit is not on this branch"
+    message = f"edit {edit.id} ({edit.why}) is skipped, because it was committed on another branch"
     command = f"skill-overlay revert {skill.shell_name} {edit.id}"
-    hint = f"Merge or pick that commit. Or drop the edit, also for later merges: {command}"
+    hint = f"To get the edit, merge that branch. To drop the edit, run: {command}"
     return warning("edit.left-behind", message, record.path, hint=hint)
 
 
 def set_back(live: LiveFile, entry: LedgerEntry, record: Record) -> Diagnostic:
     """Return the warning that git has left a file on an older upstream than the ledger has."""
-    message = (
-        f"the skill was upgraded to {entry.version}, but git left another version of this file"
-    )
+    message = f"a git operation undid the upgrade of this file to version {entry.version}"
     snapshot = short_path(record.folder / entry.snapshot, record.folder.parent.parent)
-    hint = f"To get the new version, upgrade again or copy {snapshot} over it. Then run 'apply'."
+    hint = f"Upgrade the skill again, or copy {snapshot} over this file. Then run 'apply'."
     return warning("installed.set-back", message, live.path, hint=hint)
 
 
@@ -118,16 +118,16 @@ def lost_source(plan: SkillPlan, observed: Observed) -> Diagnostic | None:
     skill, name = plan.skill, plan.skill.file.name
     if name not in plan.links or observed.files[SKILL_FILE].behind is not None:
         return None
-    message = f"upstream has removed or renamed '{skill.name}'; your version of it stays installed"
-    hint = "To remove it, delete the skill's folder. Your changes are kept in the store."
+    message = f"the author has removed or renamed '{skill.name}', but your copy stays installed"
+    hint = "To remove your copy, delete the skill's folder. Your edits will still be saved."
     target = absolute_path(target_of(skill.folder, name, plan.links))
     return warning("installed.missing", message, target, hint=hint)
 
 
 def lost_history(skill: InstalledSkill) -> Diagnostic:
     """Return the warning that the store has lost the skill's history."""
-    message = "the store has lost this skill's history, so a new ledger is started"
-    hint = "Earlier edits are still in the file, but the next upgrade drops them: make them again."
+    message = "the record of your earlier edits to this skill is missing"
+    hint = "The next upgrade will erase them, unless you run 'edit --capture --base FILE'."
     return warning("store.gap", message, skill.file, hint=hint)
 
 
@@ -135,28 +135,35 @@ def failed_edit(skill: InstalledSkill, result: EditResult, record: Record) -> Di
     """Return the error for an edit that did not go in, with the commands that settle it."""
     edit, place, what = result.edit, result.place, f"edit {result.edit.id} ({result.edit.why})"
     redo = f"skill-overlay edit {skill.shell_name} --redo {edit.id}"
-    ways_out = f"{redo}\n  Or drop it: skill-overlay revert {skill.shell_name} {edit.id}"
+    ways_out = f"{redo}\n  To drop the edit, run: skill-overlay revert {skill.shell_name} {edit.id}"
     path, line = skill.path_of(edit.file), place.line if place else None
-    hint = f"Redo it: {ways_out}"
+    hint = f"To redo the edit, run: {ways_out}"
     if edit.texts is None:
-        message = f"the store has lost the text of {what}"
+        message = f"the saved text is missing for {what}"
         return error("store.damaged", message, record.edit_path(edit), hint=hint)
     if result.proposal:
-        message = f"upstream changed the text around {what}, so you need to confirm it"
-        hint = f"To accept the proposal: {redo} --mine\n  Or redo it: {ways_out}"
+        message = f"the author changed the text around your {what}, so you need to confirm it"
+        hint = (
+            f"To accept the proposed text, run: {redo} --mine\n  To redo the edit, run: {ways_out}"
+        )
         return error("edit.conflict", message, path, line, hint)
     if place is None:
         return error(
-            "edit.stale", f"upstream removed the text that {what} changes", path, hint=hint
+            "edit.stale",
+            f"your {what} no longer fits, because the author removed the text",
+            path,
+            hint=hint,
         )
 
-    message = f"upstream changed the words of {what}"
+    message = f"the author changed the same words as your {what}"
     if place.file not in (None, edit.file):
-        message = f"upstream seems to have moved the text of {what} here, from {edit.file}"
+        message = (
+            f"your {what} is not applied, as its text seems to have moved here from {edit.file}"
+        )
     elif all(each.is_word_for_word for each in result.clashes):
-        message = f"upstream moved the text of {what}, or changed the block around it"
+        message = f"the author moved the text of your {what}, or changed the block around it"
     path = skill.path_of(place.file or edit.file)
-    hint = f"To keep your version: {redo} --mine\n  Or redo it: {ways_out}"
+    hint = f"To keep your words, run: {redo} --mine\n  To redo the edit, run: {ways_out}"
     if result.status is Status.STALE:
         return error("edit.stale", message, path, line, hint)
     return error("edit.conflict", message, path, line, hint)

@@ -143,8 +143,8 @@ def _plan_move(old_name: str, new_name: str, places: Places, share_edits: bool) 
     if old_record.ledger.edits and new.workspace and not old_record.is_shared:
         require_shareable_edits(old_record)
         if not share_edits:
-            message = "your personal edits would go into a workspace's skill, which gets committed"
-            hint = "To give them to the team, add --share-edits. Nothing was moved."
+            message = "nothing was moved, because the new skill is shared with your team"
+            hint = "To move your personal edits there anyway, add --share-edits."
             raise SkillOverlayError(error("move.refused", message, new.file, hint=hint))
     before = plan_skill(new, places, named=[each.file for each in old_record.ledger.edits])
     record = before.require_unblocked().copy()
@@ -175,7 +175,9 @@ def _find_old_skill(
         return skill, plan_skill(skill, places).require_unblocked()
     if matching(name, [new]):
         message = f"'{name}' and '{new.name}' are the same skill"
-        raise SkillOverlayError(error("move.refused", message, hint="Give the old name first."))
+        raise SkillOverlayError(
+            error("move.refused", message, hint="Give the old name and the new name.")
+        )
     # An overlay that no `apply` has seen has no ledger.
     record = Record(places.home.store / "_none", Ledger(name, name))
     skill = former_skill(record, installed)
@@ -188,7 +190,7 @@ def _copy_edit(entry: LedgerEntry, old: Record, new: SkillPlan, record: Record) 
     """Add the edit to the new skill's record, unless a killed run has done so already."""
     texts = old.texts_of(entry)
     if texts is None:
-        message = f"the store has lost the text of edit {entry.id} ({entry.why})"
+        message = f"the saved text is missing for edit {entry.id} ({entry.why})"
         hint = f"Drop it first: skill-overlay revert {old.ledger.name} {entry.id}"
         raise SkillOverlayError(error("store.damaged", message, old.path, hint=hint))
     entry = replace(entry, id=unused_id(entry.id, record))
@@ -246,12 +248,12 @@ def _left_behind_warnings(
 ) -> Iterator[Diagnostic]:
     """Yield a diagnostic for a grant or overlays that the move does not carry over."""
     if grant := record.ledger.grant:
-        message = f"the grant of {grant.why} is not moved, so '{new.name}' is not limited by it"
-        hint = f"Run 'skill-overlay wrap {new.name_to_type}', and install its X.yaml."
+        message = f"the restrictions that you set for {grant.why} do not apply to '{new.name}'"
+        hint = f"Run 'skill-overlay wrap {new.name_to_type}', and install the file that it writes."
         yield warning("move.left-behind", message, new.file, hint=hint)
     if record.ledger.pointers and not old.workspace:
-        message = f"an overlay for '{old.name}' in any other workspace is not moved"
-        hint = "Run the same command in each workspace that has one."
+        message = f"if other workspaces have overlays for '{old.name}', those were not moved"
+        hint = "Run the same command in each of those workspaces."
         yield note("move.left-behind", message, hint=hint)
 
 
@@ -315,7 +317,7 @@ def _plan_overlay_moves(
             other = target.with_name(FILES_FOLDER) / file.name
             if reader.bytes_or_none(other) not in (None, file.data):
                 message = f"{short_path(other, Path.cwd())} already exists with other content"
-                hint = "Rename or delete one, and run this again. Nothing was moved."
+                hint = "Nothing was moved. Rename or delete one of the two files, and try again."
                 raise SkillOverlayError(error("move.refused", message, file.path, hint=hint))
         if present.strip():
             data = _join_overlays(present, data, old.name, layer, source, target)
@@ -333,8 +335,8 @@ def _require_still_private(
     for path in filter(lookup.is_private, filter(reader.lexists, paths)):
         if not lookup.is_private(new := target.parent / path.relative_to(source.parent)):
             shown = short_path(new, Path.cwd())
-            message = f"git ignores this file but not {shown}, so you might commit it by mistake"
-            hint = "Let git ignore that path too, and run this again. Nothing was moved."
+            message = f"git would not ignore this private overlay at its new path, {shown}"
+            hint = "Nothing was moved. Add the new path to .gitignore, and try again."
             raise SkillOverlayError(error("move.refused", message, path, hint=hint))
 
 
@@ -378,7 +380,7 @@ def _join_overlays(
             if set(map(compared, wanted)) <= set(map(compared, placed_lines(text))):
                 return encoded_like(present, with_line_end(text, line_end(decode(present))))
     message = f"this overlay cannot be joined with {short_path(target, Path.cwd())}"
-    hint = "Copy its whole text into that file, and run this again. Nothing was moved."
+    hint = "Nothing was moved. Copy this overlay's text into that file, and try again."
     raise SkillOverlayError(error("move.refused", message, source, hint=hint))
 
 

@@ -44,7 +44,7 @@ def resolve(name: str, skills: Sequence[InstalledSkill]) -> InstalledSkill:
 def ambiguous_name(name: str, choices: Sequence[str]) -> SkillOverlayError:
     """Return the error for a name that could mean each of these skills."""
     message = f"{len(choices)} skills are called '{name}'"
-    hint = f"Name one of them: {', '.join(choices)}"
+    hint = f"Use one of these longer names: {', '.join(choices)}"
     return SkillOverlayError(error("skill.unknown", message, hint=hint))
 
 

@@ -308,8 +308,8 @@ class _FileReader:
             return
         allowed = (real_path(self.skill.workspace), self.source_folder)
         if not any(map(real_path(path).is_relative_to, allowed)):
-            message = "this is a link to a file outside both the workspace and the skill"
-            hint = "Replace it by a copy."
+            message = "this path is a link to a file outside both the workspace and the skill"
+            hint = "Replace the link with a copy."
             raise SkillOverlayError(error("edit.refused", message, path, hint=hint))
 
 

@@ -219,7 +219,7 @@ def overlay_to_edit(skill: InstalledSkill | None, layer: Layer, places: Places) 
         existing, name = next(filter(is_overlay_at, candidates), None), FOR_ALL
     if existing and _lies_with_installer(existing, skill):
         message = "this overlay is linked into a folder that belongs to the skill's installer"
-        hint = "Move its text to a real file elsewhere, and remove this one."
+        hint = "Move the overlay's text to a real file, and remove the link."
         raise SkillOverlayError(error("note.refused", message, existing, hint=hint))
     if existing:
         return existing
@@ -268,8 +268,11 @@ def _faults_of_attached(overlay: Overlay, skill: InstalledSkill) -> Iterator[Dia
     header = overlay.header
     if header.keys or (header.variables and not overlay.is_for_all):
         where = "a workspace" if skill.workspace else "the home folder"
-        message = f"this overlay cannot set frontmatter or variables of a skill in {where}"
-        hint = f"Move them to an overlay {'that git shares' if skill.workspace else 'there'}."
+        message = (
+            "this overlay cannot set frontmatter or variables, "
+            f"as the skill is installed in {where}"
+        )
+        hint = f"Move those keys to an overlay {'that git shares' if skill.workspace else 'there'}."
         line = header.keys[0].line if header.keys else header.variables_line
         yield warning("overlay.undelivered", message, overlay.path, line, hint)
 
@@ -282,6 +285,6 @@ def _unused_variable_warnings(
     is_meant = skill.variables or any(not each.is_for_all for each in own)
     if is_meant and digest_of_variables(merged_variables(own)) != skill.variables:
         path, line = (own[-1].path, own[-1].header.variables_line) if own else (skill.file, None)
-        message = "these variables have no effect, because the installed skill is not a template"
-        hint = "If it comes from a project with templates, run 'skill-overlay install' again."
+        message = "this overlay's variables are not applied, because 'apply' cannot set variables"
+        hint = "If the skill's source is a template, run 'skill-overlay install' again."
         yield warning("overlay.undelivered", message, path, line, hint)

@@ -29,7 +29,7 @@ from hatch_skill_overlay.document.validate import check_frontmatter
 from hatch_skill_overlay.installed.places import Places
 from hatch_skill_overlay.installed.skill import InstalledSkill, Route
 
-_RENAME_HINT = "Remove or rename one. To adapt a skill in one workspace, use an overlay alone."
+_RENAME_HINT = "Rename one of the two skills, or keep one and put the differences in an overlay."
 
 
 @dataclass(frozen=True)
@@ -113,13 +113,20 @@ class AgentViews:
         reach = Reach(agent, name, way.file, is_hooked=is_hooked)
         if way.other_project:
             message = f"{agent.title} loads this plugin only in {way.other_project}"
-            found = warning("installed.not-loaded", message, way.file, hint="Install it here too.")
+            found = warning(
+                "installed.not-loaded",
+                message,
+                way.file,
+                hint="Install it here too.",
+            )
             return replace(reach, obstacle=found, is_turned_off=True)
         if flaw := next(_reasons_to_drop(skill, way, planned), None):
             return replace(reach, obstacle=flaw)
         if settings := self._file_turning_off(way, name):
             message = f"this file turns '{name}' off, so {agent.title} does not load it"
-            found = warning("installed.not-loaded", message, settings, hint="Turn it on again.")
+            found = warning(
+                "installed.not-loaded", message, settings, hint="Turn the skill on again."
+            )
             return replace(reach, obstacle=found, is_turned_off=True)
         rivals = [
             (other, its)
@@ -134,7 +141,7 @@ class AgentViews:
             return replace(reach, rival=its.file)
         if self._rank(its) > self._rank(way):
             return reach
-        message = f"{other.qualified_name} has the same name, and hides this skill in {agent.title}"
+        message = f"{agent.title} loads {other.qualified_name} instead, as it has the same name"
         found = warning("installed.hidden", message, skill.file, hint=_RENAME_HINT)
         return replace(reach, obstacle=found, is_hidden=True)
 
@@ -194,14 +201,14 @@ def _reasons_to_drop(
     agent = BY_HOST[way.host]
 
     def dropped(why: str, hint: str | None, path: Path, line: int | None = None) -> Diagnostic:
-        message = f"{agent.title} does not load this: {why}"
+        message = f"{agent.title} does not load this skill, because {why}"
         return warning("installed.not-loaded", message, path, line, hint)
 
     if way.is_too_deep:
-        hint = "Move or link each of its skills right into the skills folder."
-        yield dropped("it does not look this deep", hint, way.file.parents[1])
+        hint = "Move or link the skill directly into the agent's skills folder."
+        yield dropped("its folder is nested too deep", hint, way.file.parents[1])
     if skill.file.name != SKILL_FILE:
-        yield dropped(f"it looks for {SKILL_FILE}, in that spelling", "Rename it.", skill.file)
+        yield dropped(f"the file is not named exactly {SKILL_FILE}", "Rename the file.", skill.file)
     if not agent.drops:
         return
     data = reader.bytes_or_empty(skill.file) if planned is None else planned

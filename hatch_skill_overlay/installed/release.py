@@ -109,7 +109,7 @@ def distinct(releases: Iterable[Release]) -> Iterator[Release]:
             yield release
             continue
         message = f"the source has more than one skill called '{release.name}'"
-        hint = "Install from the folder of the one that you want."
+        hint = "Give the folder of the skill that you want as the source."
         found = error("name.duplicate", message, release.path, hint=hint)
         namesakes = [each for each in firsts.values() if each.name.casefold() == name]
         if len({each.plugin for each in namesakes} - {None}) == len(namesakes):
@@ -241,8 +241,8 @@ def read_receipt(folder: Path) -> Receipt | None:
     receipt = parse_stored(read_bytes(path), path, FORMAT, _parse_receipt, key="format")
     if receipt and all(is_plain_path(n) and may_come_from_source(n) for n in receipt.names):
         return receipt
-    message = "this record is damaged, so we cannot tell which files are ours"
-    hint = "Restore it from git or a backup, or move the skill's folder away and install again."
+    message = "this list of the skill's installed files is damaged"
+    hint = "Restore the file from git, or move the skill's folder away and install again."
     raise SkillOverlayError(error("store.damaged", message, path, hint=hint))
 
 
@@ -273,7 +273,7 @@ def unportable_paths(names: Iterable[str], source: Path | None) -> Iterator[tupl
     seen: dict[str, str] = {}
     for name in names:
         if not is_portable(name):
-            yield name, unsafe(name, "is a name that Windows or another system refuses", source)
+            yield name, unsafe(name, "is not a valid file name on Windows", source)
             continue
         for path in (*(f"{folder}/" for folder in folders_above(name)), name):
             other = seen.setdefault(path_key(path.removesuffix("/")), path)
@@ -284,5 +284,5 @@ def unportable_paths(names: Iterable[str], source: Path | None) -> Iterator[tupl
 
 def unsafe(name: str, reason: str, source: Path | None) -> Diagnostic:
     """Return the error for a path in a source that we refuse to write."""
-    hint = "Rename or remove it in the source, or ask the skill's author to."
+    hint = "Rename or remove that file in the source, or ask the skill's author to do so."
     return error("install.unsafe", f"{name!r} {reason}", source, hint=hint)

@@ -50,10 +50,8 @@ def gone_skill(
     is_taken = has_namesake or matching(name, [skill for skill in others if skill != new])
     old = qualified_name_of(record) if is_taken else name
     if found is None:
-        message = (
-            f"'{name}' is no longer installed; your changes are kept for when you reinstall it"
-        )
-        hint = f"See them with 'skill-overlay diff {name}', or drop them with 'revert'."
+        message = f"'{name}' is no longer installed, but your changes to it are still saved"
+        hint = f"To see your changes, run 'skill-overlay diff {name}'. To drop them, use 'revert'."
         found = warning("installed.missing", message, record.path, hint=hint)
 
     question = f"'{name}' is no longer installed, so your changes to it are not used."

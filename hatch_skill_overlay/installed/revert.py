@@ -44,7 +44,7 @@ def find_edit(record: Record, edit_id: str) -> LedgerEntry:
     edits = {entry.id: entry for entry in record.ledger.edits}
     if edit_id not in edits:
         name = record.ledger.name
-        hint = f"{did_you_mean(edit_id, edits)}'skill-overlay log {name}' lists its edits."
+        hint = f"{did_you_mean(edit_id, edits)}To list the edits, run 'skill-overlay log {name}'."
         message = f"'{name}' has no edit '{edit_id}'"
         raise SkillOverlayError(error("edit.not-found", message, hint=hint))
     return edits[edit_id]

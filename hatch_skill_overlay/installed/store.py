@@ -365,7 +365,10 @@ def open_record(skill: InstalledSkill) -> Record:
             return read_record(folder, skill.workspace is not None)
     free = next((folder for folder in folders if folder not in taken), None)
     if free is None:
-        message, hint = "this ledger belongs to another skill", "Move its folder out of the store."
+        message, hint = (
+            "this history file belongs to another skill",
+            "Move its folder away.",
+        )
         raise SkillOverlayError(error("store.damaged", message, taken[-1] / LEDGER, hint=hint))
     ledger, nothing = Ledger(skill.name, skill.places[0]), dict.fromkeys([LEDGER])
     return Record(free, ledger, skill.workspace is not None, stored=nothing)
@@ -400,8 +403,10 @@ def require_real(store: Path, path: Path, is_shared: bool) -> None:
     """
     link = link_between(store.parent if is_shared else store, path)
     if link := link or (path if link_target(path) else None):
-        message = "this part of the store is a link, and links are not followed there"
-        raise SkillOverlayError(error("store.damaged", message, link, hint="Replace it by a copy."))
+        message = "the tool cannot save your edits here, because this path is a symbolic link"
+        raise SkillOverlayError(
+            error("store.damaged", message, link, hint="Replace the link with a copy.")
+        )
 
 
 def _without_dates(entries: Iterable[LedgerEntry]) -> str:

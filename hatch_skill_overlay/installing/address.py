@@ -137,7 +137,7 @@ def parse_address(text: str) -> Address:
     if fragment and reader.is_dir(repository := absolute_path(folder)):
         return _with_ending(Address(SourceKind.GIT, str(repository)), f"#{fragment}")
     hint = "Name a folder or an archive, a git URL, OWNER/REPO, a site's URL or py:PACKAGE."
-    raise bad_source("there is no such path", hint, path)
+    raise bad_source("this path does not exist", hint, path)
 
 
 def parse_package(text: str) -> Address:
@@ -171,7 +171,9 @@ def require_safe(address: Address) -> Address:
     if re.search(r"^[-+]|[\s:~^*?\[\\\x00-\x1f]|\.\.", address.ref):
         raise bad_source(f"{address.ref!r} is not a valid ref", "Name a branch, a tag or a commit.")
     if address.path and not stays_inside(address.path):
-        raise bad_source(f"{address.path!r} leads out of the repository", "Write it without '..'.")
+        raise bad_source(
+            f"{address.path!r} leads out of the repository", "Write the path without '..'."
+        )
     if not address.location.isprintable():
         raise bad_source("this source has a control character", "Type it again.")
     return address

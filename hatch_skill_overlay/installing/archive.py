@@ -64,8 +64,8 @@ class Archive(ListedFiles):
         """Return a file with its mode, or raise for a member that has no content."""
         if file := self._files[path.relative_to(self.path).as_posix()]:
             return file
-        message = "this link or special file cannot be installed from an archive"
-        hint = "Ask the skill's author to replace it by an ordinary file."
+        message = "this entry of the archive is a link or a device, so it cannot be installed"
+        hint = "Ask the skill's author to replace it with an ordinary file."
         raise SkillOverlayError(error("source.link", message, path, hint=hint))
 
     def wheel_field(self, key: str) -> str | None:
@@ -84,11 +84,11 @@ def _read_members(path: Path) -> list[_ArchiveMember]:
     except OSError as problem:
         raise SkillOverlayError(os_error(problem, "read", path)) from None
     except (*_DAMAGE, NotImplementedError) as problem:
-        message = f"cannot read this as an archive: {str(problem) or 'it is cut short'}"
+        message = f"this file cannot be read as an archive: {str(problem) or 'it is cut short'}"
         hint = "Name a project, a folder of skills, a skill, a wheel, a zip or a tarball."
         raise bad_source(message, hint, path) from None
     if outside := [member.name for member in members if _leads_out(member.name)]:
-        reason = "is not a plain path inside the archive"
+        reason = "is not a safe path for a file in an archive"
         raise SkillOverlayError(*(unsafe(name, reason, path) for name in outside))
     # Windows PowerShell writes backslashes.
     members = [m._replace(name=posixpath.normpath(m.name.replace("\\", "/"))) for m in members]
@@ -189,5 +189,5 @@ def _require_within_size_limits(entries: int, size: int, path: Path) -> None:
             f"this archive has at least {entries:,} entries of {size:,} bytes in all; "
             f"the limits are {ARCHIVE_ENTRIES:,} entries and {FILE_BYTES // MIB} MiB"
         )
-        hint = "If you trust it, unpack it and install from the folder."
+        hint = "If you trust the archive, unpack it and install from the folder."
         raise SkillOverlayError(error("file.too-large", message, path, hint=hint))

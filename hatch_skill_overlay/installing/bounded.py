@@ -83,7 +83,7 @@ class WrappedSkill:
         """Return a copy of the skill with the limits in its frontmatter."""
         wrapper, borrowed = self.wrapper, self.borrowed
         if borrowed.plan:
-            message = "this wraps a skill that is installed already, so there is nothing to copy"
+            message = "this file restricts a skill that is already installed, so nothing is copied"
             hint = f"Limit the skill where it is, with just '{wrapper.command('install')}'."
             refusal = error("wrap.input", message, wrapper.path, wrapper.line, hint)
             raise SkillOverlayError(refusal)
@@ -108,7 +108,7 @@ class WrappedSkill:
     def limit_in_place(self, skill: InstalledSkill, places: Places, dry_run: bool) -> SkillPlan:
         """Block the ungranted tools in a skill that is installed already, and return its plan."""
         if skill.checkout:
-            message = "this skill cannot be restricted, because it lies in a git checkout"
+            message = "this skill cannot be restricted, because it is inside a git clone"
             hint = "Copy it to a folder such as vendor/, wrap it there, and install that."
             raise SkillOverlayError(error("wrap.input", message, skill.file, hint=hint))
         with nullcontext() if dry_run else writing(places):
@@ -181,8 +181,8 @@ def outdated_copies(
     if plan and plan.record and plan.grant and plan.grant.why == name:
         with suppress(SkillOverlayError):
             if plan.record.content_of(plan.grant) != wrapped.layer():
-                message = f"this skill is limited by an earlier grant of {name}"
-                hint = f"Renew it with '{command}'."
+                message = f"this skill still has the older permissions of {name}"
+                hint = f"To apply the current permissions, run '{command}'."
                 yield warning("wrap.outdated", message, plan.skill.file, hint=hint)
     copies = [skill for skill in skills if installed_from(skill.folder) == name]
     current = []
@@ -193,8 +193,8 @@ def outdated_copies(
     for skill in copies:
         with suppress(SkillOverlayError):
             if (receipt := read_receipt(skill.folder)) and receipt.files not in current:
-                message = f"this copy was installed under another pin or grant of {name}"
+                message = f"this copy was installed before the pin or permissions of {name} changed"
                 scope = " --scope workspace" if skill.workspace else ""
                 host = "" if "claude" in skill.hosts else f" --host {skill.hosts[0]}"
-                hint = f"Renew it with '{command}{scope}{host}'."
+                hint = f"To apply the current permissions, run '{command}{scope}{host}'."
                 yield warning("wrap.outdated", message, skill.file, hint=hint)

@@ -74,11 +74,15 @@ def builds_for(
         chosen.append(plain or own or found[0])
         if plain and own and _differ([plain, own], selection):
             message = (
-                f"a different copy of '{name}' is left out: {name_from_root(own.folder, root)}"
+                f"the source has two versions of '{name}', "
+                f"so this one is skipped: {name_from_root(own.folder, root)}"
             )
             notes.append(note("source.left-out", message))
     for folder, names in taken.items():
-        message = f"of the builds of {some_of(names, 3)} for several agents, {agent.host} gets"
+        message = (
+            f"the source has {some_of(names, 3)} for several agents, "
+            f"so {agent.host} gets the copy in"
+        )
         notes.append(note("source.left-out", f"{message} {name_from_root(folder, root)}"))
     return chosen, notes
 
@@ -95,9 +99,11 @@ def is_internal_release(release: Release) -> bool:
 def internal_note(names: Collection[str]) -> Diagnostic:
     """Return the note that these internal skills are left out."""
     message = (
-        f"these skills are left out, because the source marks them as internal: {some_of(names)}"
+        f"these skills are skipped, because the source marks them as internal: {some_of(names)}"
     )
-    return note("source.left-out", message, hint="To install one, give its name.")
+    return note(
+        "source.left-out", message, hint="To install one of them, add its name to the command."
+    )
 
 
 def needed_siblings(release: Release, names: Collection[str]) -> frozenset[str]:
@@ -120,7 +126,10 @@ def plugin_notes(sources: Sequence[SkillSource], selection: FileSelection) -> It
     if remote := [
         repr(value_at(each, "name")) for each in entries if value_at(each, "source", "source")
     ]:
-        message = f"these plugins have to be installed from their own sources: {some_of(remote, 5)}"
+        message = (
+            "these plugins are skipped, "
+            f"as their files are in other repositories: {some_of(remote, 5)}"
+        )
         yield note("source.left-out", message)
     groups = {each.folder.parent for each in sources}
     folders = {root, *(f for each in groups for f in (each, *each.parents) if root in f.parents)}
@@ -131,7 +140,10 @@ def plugin_notes(sources: Sequence[SkillSource], selection: FileSelection) -> It
         for name in _PLUGIN_PARTS.intersection(names)
     ]
     if parts:
-        message = f"only skills are installed, so these parts are left out: {some_of(parts, 5)}"
+        message = (
+            "only skills are installed, "
+            f"so the plugin's other parts are skipped: {some_of(parts, 5)}"
+        )
         yield note("source.left-out", message)
 
 

@@ -56,12 +56,16 @@ class Destination:
             return []
         shared = self.prepare(release)
         loaded = prepare(replace(shared, diagnostics=()), host)
-        faults = [f"and drops this skill: {d.message}" for d in loaded.diagnostics if d.is_error]
+        faults = [
+            f"but will not load this skill, because {d.message}"
+            for d in loaded.diagnostics
+            if d.is_error
+        ]
         own = (each for each in ideal if each.name == release.name)
         if not any(e.files == release.files or self.prepare(e).files == shared.files for e in own):
-            faults.append(f"and so gets this skill as it is rendered for {self.host}")
-        start = f"{host} shares its folder with {self.host}"
-        hint = f"Install for {host} in the other scope, where it may have a folder of its own."
+            faults.append(f"so both agents get this skill's version for {self.host}")
+        start = f"{host} reads the same skills folder as {self.host}"
+        hint = f"To get a separate version for {host}, try installing with another --scope."
         return [warning("host.shared", f"{start}, {e}", release.path, hint=hint) for e in faults]
 
     def skill_called(self, name: str, index: InstalledIndex) -> InstalledSkill:
@@ -101,7 +105,7 @@ def destinations(
 def _require_workspace(agent: Agent, workspace: Path | None) -> Path:
     """Return the workspace, or raise if there is none or the agent reads no skills from one."""
     if not agent.project_folders:
-        message = f"{agent.host} reads no skills from a workspace"
+        message = f"{agent.host} loads skills only from your home folder, not from a workspace"
     elif workspace is None:
         message = "the home folder cannot be a workspace"
     else:

@@ -265,8 +265,8 @@ def without_ignored_warnings(found: Sequence[Diagnostic], places: Places) -> tup
 
 def link_error(path: Path) -> Diagnostic:
     """Return the error for a link that stands where we would write."""
-    message = "this is a link, so writing here would change a file somewhere else"
-    hint = "Uninstall the skill that the link belongs to, or replace the link by a copy."
+    message = "this path is a link, so writing to it would change a file somewhere else"
+    hint = "Replace the link with a copy, or uninstall the skill that created it."
     return error("install.taken", message, path, hint=hint)
 
 
@@ -307,8 +307,8 @@ def _plan(install: Install, places: Places) -> Install:
     release, skill, receipt = install.release, install.skill, install.receipt
     if release.path and real_path(release.path) == skill.file:
         # The user's edits would become upstream, and no `revert` could take them out again.
-        message = "this source is the installed skill itself"
-        hint = "Name the source that it came from."
+        message = "a skill cannot be installed from its own installed folder"
+        hint = "Give the repository or folder that the skill came from."
         raise SkillOverlayError(error("install.source", message, release.path, hint=hint))
     _require_free_paths(install)
     if skill.workspace:
@@ -360,13 +360,12 @@ def _check_limits_stay(install: Install) -> Iterator[Diagnostic]:
     folder = install.skill.folder
     if install.release.source.endswith(f"/{WRAPPER_FILE}") or not (name := installed_from(folder)):
         return
-    message = f"this skill was installed from the X.yaml of {name}, and a plain copy has none of "
-    message += "its limits"
-    hint = "Install that X.yaml to keep them, or add --force to drop them."
+    message = f"installing from this source removes the restrictions that you set on {name}"
+    hint = "To keep the restrictions, install the skill's X.yaml. To remove them, add --force."
     found = error("wrap.limits-dropped", message, folder, hint=hint)
     if not install.force:
         raise SkillOverlayError(found)
-    yield replace(found, severity="warning", hint="Install that X.yaml to get them back.")
+    yield replace(found, severity="warning", hint="To get them back, install its X.yaml.")
 
 
 def _require_ours(folder: Path) -> Receipt | None:
@@ -380,8 +379,8 @@ def _require_ours(folder: Path) -> Receipt | None:
     has_skill = reader.is_dir(folder) and any(map(is_skill_file, reader.names_in(folder)))
     other_records = (path for path in record_paths(folder) if path.name != INSTALL_RECORD)
     if has_skill and (receipt is None or any(map(reader.exists, other_records))):
-        message = "this skill is not replaced, because 'install' did not put it here"
-        hint = "Move it away first, or choose another --scope, --host or name (--as NAME)."
+        message = "this skill was not replaced, because this tool did not install it"
+        hint = "Move this folder away, or install under another name with --as NAME."
         raise _TakenError(error("install.taken", message, folder, hint=hint))
     return receipt
 
@@ -395,7 +394,7 @@ def _require_free_paths(install: Install) -> None:
         if link := link_between(folder, path) or (path if link_target(path) else None):
             found.append(link_error(link))
         elif name not in dropped and (other := _path_of_wrong_kind(folder, name, dropped)):
-            message = f"this was not installed with the skill, and is in the way of its {name}"
+            message = f"this path is not part of the skill, and blocks the skill's file {name}"
             found.append(error("install.taken", message, other, hint="Move it away."))
     if found:
         raise _TakenError(*unique(found))
@@ -436,10 +435,12 @@ def _files_to_save(install: Install, lives: Mapping[str, LiveFile]) -> list[Live
 
 def _in_the_way_error(name: str, skill: InstalledSkill, receipt: Receipt) -> Diagnostic:
     """Return the error for a hand-edited or foreign file that the install would replace."""
-    path, force = skill.folder / name, "add --force to save a copy and replace it."
+    path, force = skill.folder / name, "add --force to replace the file and keep a copy."
     if name not in receipt.names:
         message = "this file was added by hand, and the new version has a file of the same name"
-        return error("install.taken", message, path, hint=f"Move it away, or {force}")
+        return error("install.taken", message, path, hint=f"Move your file away, or {force}")
     command = f"skill-overlay edit {shlex.quote(skill.name_to_type)} --capture"
-    message = "this file was changed by hand, so the skill is left as it is"
-    return error("install.edited", message, path, hint=f"Record it with '{command}', or {force}")
+    message = "the skill was not replaced, because this file was changed by hand"
+    return error(
+        "install.edited", message, path, hint=f"Record the change with '{command}', or {force}"
+    )

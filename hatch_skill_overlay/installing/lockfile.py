@@ -50,7 +50,7 @@ from hatch_skill_overlay.pins.search import as_wrapper_file
 _LOCK_FORMAT = 1
 _HEADING = "# Written by skill-overlay. 'skill-overlay install' restores these skills.\n"
 _TABLE = "[[skills]]"
-_MEND = "Fix it, or restore the file from git or a backup. Nothing was changed."
+_MEND = "Nothing was changed. Fix the entry, or restore the file from git or a backup."
 _NAMED_SOURCES = ".sources/named.json"
 _NAMED_SOURCES_FORMAT = 1
 
@@ -361,7 +361,7 @@ def _find_fault(table: dict[str, Any]) -> str | None:
     if not (isinstance(hosts, list) and all(str(host) in BY_HOST for host in hosts)):
         return f"needs a list of 'hosts' from: {', '.join(BY_HOST)}"
     if "/" in table["name"] or not is_plain_path(table["name"]):
-        return "has a 'name' that no folder can have"
+        return "has a 'name' that is not a valid folder name"
     if not re.fullmatch(r"sha256:[0-9a-f]{64}", table["digest"]):
         return "has a 'digest' that is not a SHA-256"
     if not re.fullmatch(r"([0-9a-f]{40}|[0-9a-f]{64})?", table.get("commit", "")):

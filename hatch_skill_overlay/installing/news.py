@@ -48,12 +48,12 @@ def unmet_need_warnings(skills: Sequence[Wanted]) -> Iterator[Diagnostic]:
     if siblings:
         users = _users(siblings.values())
         message = f"{users} may need these skills, which are not installed: {some_of(siblings)}"
-        hint = "To install them too, give their names after the source."
+        hint = "To install those skills too, add their names to the command."
         yield warning("install.sibling", message, hint=hint)
     for host, uses in variables.items():
-        who = "only a plugin gets" if host == CLAUDE else f"{host} may not fill in Claude Code's"
+        who = "only a plugin gets" if host == CLAUDE else f"{host} might not fill in"
         message = f"{who} {some_of(uses)}, used by {_users(uses.values())}"
-        hint = "Replace the variable by its value with 'skill-overlay edit NAME'."
+        hint = "Use 'skill-overlay edit NAME' to replace the variable with its value."
         yield warning("host.variable", message, hint=hint)
 
 
@@ -91,9 +91,13 @@ def news_notes(skills: Sequence[Wanted], news: Sequence[News]) -> Iterator[Diagn
             behind.setdefault((entry.source, entry.ref, newest), set()).add(entry.name)
     for source, names in gained.items():
         message = f"{source} has new skills: {some_of(names)}"
-        yield note("update.available", message, hint="Install one with 'install SOURCE NAME'.")
+        yield note(
+            "update.available",
+            message,
+            hint="To get one, run 'install SOURCE NAME'.",
+        )
     for (source, tag, newest), names in behind.items():
-        message = f"{source} has the release {newest}, and you have {tag}"
+        message = f"{source} has a newer release, {newest}, than your {tag}"
         command = shlex.join(["skill-overlay", "update", *sorted(names), "--to", newest])
         yield note("update.available", message, hint=f"To upgrade, run: {command}")
 

@@ -81,7 +81,10 @@ def _outdated_skills_in_lock(lock: Lock, places: Places) -> Iterator[Outdated]:
         with suppress(SkillOverlayError):
             name, now, *_ = find_package(address, places)
             if now != entry.version:
-                message = f"'{entry.name}' is from {name} {entry.version}, and you now have {now}"
+                message = (
+                    f"'{entry.name}' came from {name} {entry.version}, "
+                    f"but that package is now at {now}"
+                )
                 hint = f"Run 'skill-overlay update {entry.name}'."
                 found = warning("install.outdated", message, lock.file, entry.line, hint)
                 yield Outdated(entry.name, found)

@@ -96,14 +96,16 @@ from hatch_skill_overlay.project.templates import Renderer
 _DOWNLOAD_FOLDER = re.compile(r"-(?:main|master|v?\d[\w.]*|[0-9a-f]{7,40})$|^package$")
 """How git hosts and npm name the top folder of an archive."""
 _WHAT_TO_NAME = (
-    "Name a project's folder, or a folder or an archive of finished skills.\n"
+    "Give a folder or an archive that contains skills.\n"
     "  A Python package ships its skills in PACKAGE/.agents/skills/."
 )
-_BY_NAME = "To install a finished skill, give its name, or its folder as the source."
+_BY_NAME = "To install one of them, add its name, or give its folder as the source."
 _HINTS_FOR_INSTALLERS = {
     "source.left-out": _BY_NAME,
     "source.nested": _BY_NAME,
-    "file.left-out": "If the skill needs such a file, copy it by hand: upgrades leave it alone.",
+    "file.left-out": (
+        "If the skill needs one of these files, copy it by hand. Upgrades will keep it."
+    ),
 }
 
 
@@ -124,7 +126,7 @@ class LocalReader:
         if isinstance(source, Package):
             offer = self._skills_in_package(source).offer(self)
         elif not reader.exists(path):
-            raise bad_source("there is no such path", _WHAT_TO_NAME, path)
+            raise bad_source("this path does not exist", _WHAT_TO_NAME, path)
         elif reader.is_dir(path) or is_skill_file(path.name):
             offer = self._read_folder(path if reader.is_dir(path) else path.parent)
         else:
@@ -132,7 +134,7 @@ class LocalReader:
         if not self.names:
             offer = _without_internal_skills(offer, path)
         if not offer.releases:
-            message = f"this source offers no {SKILL_FILE} for {self.host}"
+            message = f"this source contains no {SKILL_FILE} for {self.host}"
             empty = error("source.empty", message, path, hint=_WHAT_TO_NAME)
             raise MissingSkillsError(empty, *_for_installers(offer.remarks))
         releases = [_without_personal_text(each) for each in offer.releases]
@@ -177,8 +179,8 @@ class LocalReader:
             releases, remarks = finished.offer(self)
             remarks += tuple(files.warnings())
         if templates and not is_ours:
-            message = "the .tmpl files seem to be for another tool, so SKILL.md is used as it is"
-            hint = "To render them, add an empty skill-overlay.toml to the source."
+            message = "the .tmpl files seem to be another tool's, so SKILL.md is installed as it is"
+            hint = "To render the templates instead, add an empty skill-overlay.toml to the source."
             remarks += (note("template.foreign", message, folder, hint),)
         return Offer(releases, remarks)
 
@@ -360,8 +362,8 @@ def file_reader(bounds: Bounds) -> Callable[[Path], File]:
     def read(path: Path) -> File:
         # A file that is no link lies where its folder does, and folders are fewer.
         if not may_read(path if reader.is_link(path) else path.parent):
-            message = "this is a link to an overlay, into .git, or to a file outside the source"
-            hint = "Replace the link by a copy, or install from the folder that it leads to."
+            message = "this file is a link to an overlay, to .git, or to a file outside the source"
+            hint = "Replace the link with a copy, or install from the folder that it points to."
             raise SkillOverlayError(error("source.link", message, path, hint=hint))
         mode = reader.regular_file_status(path).st_mode
         return File(read_bytes(path), mode & 0o777)
@@ -383,7 +385,7 @@ def _skills_in_archive(archive: Archive) -> _FinishedSkills:
     if b"skill-overlay" in archive.read(root / PYPROJECT) and archive.read(root / "PKG-INFO"):
         found = find_skills([root], FileSelection(root, files=archive)).skills
         if found and all(each.is_template for each in found):
-            message = "this is an sdist, with templates and no finished skill"
+            message = "this archive is an sdist, which has only templates and no built skills"
             hint = "Install the project's wheel, or unpack this and install from the folder."
             raise bad_source(message, hint, archive.path)
     return _FinishedSkills(
@@ -429,11 +431,11 @@ def _built_by_author(source: SkillSource, project: Project, total: SourceTotal) 
     if not changed:
         return None
     folder = min(changed, key=lambda each: bool(changed[each]))
-    message = "the finished files are installed, because the template needs a command or a kit"
+    message = "the author's built copy is installed, because 'install' cannot render this template"
     found = note("template.foreign", message, folder)
     if newer := [short_path(each, project.root) for each in changed[folder]]:
-        message = f"these finished files are older than {some_of(newer)}"
-        hint = f"The source needs a build. {BUILD_FIRST}"
+        message = f"this built skill is out of date, because it is older than {some_of(newer)}"
+        hint = f"{BUILD_FIRST}"
         found = error("output.stale", message, folder, hint=hint)
     templates = filter(project.selection.renders, reader.everything_below(folder))
     exclude = (*project.settings.exclude, *(pattern_for(each, project.root) for each in templates))

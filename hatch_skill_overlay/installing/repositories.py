@@ -179,7 +179,9 @@ class Repositories:
             said = self._fetch(address, folder, _EVERY_REF, *filters)
         if (found := ask_git(folder, "rev-parse", f"{commit}^{{commit}}")) is None:
             message = f"{address.location} has no branch, tag or commit '{commit}'"
-            hint = "Check the name. If upstream rewrote its history, run 'update'."
+            hint = (
+                "Check the name. If the author deleted that commit, 'update' gets the newest one."
+            )
             raise SkillOverlayError(error("git.failed", message, hint=hint))
         is_partial = bool(filters) and "filtering not recognized" not in said
         return _Clone(folder, found.decode().strip(), is_partial)
@@ -326,7 +328,7 @@ def _run_git(
             while not has_ended:
                 if time.monotonic() > deadline:
                     message = f"{address.location} did not answer within {limit:g} seconds"
-                    hint = f"Try again, or allow more seconds with {TIME_LIMIT_VARIABLE}."
+                    hint = f"Try again, or set {TIME_LIMIT_VARIABLE} to a larger number of seconds."
                     raise SkillOverlayError(error("git.failed", message, hint=hint))
                 with suppress(subprocess.TimeoutExpired):
                     process.wait(0.2)
@@ -349,16 +351,16 @@ def _explain_failure(said: str, url: str) -> SkillOverlayError:
     line = re.search(r"(?:^|\r)(?:fatal|error|ssh): ([^\r\n]*)", said, re.MULTILINE)
     reason = printable(line[1]) if line else "git was stopped"
     if re.fullmatch(r"transport '.*' not allowed", reason):
-        hint = "A protocol setting of git, or GIT_ALLOW_PROTOCOL, forbids this. Use another URL."
+        hint = "Your git settings or GIT_ALLOW_PROTOCOL forbid this protocol. Use another URL."
         return SkillOverlayError(error("git.failed", f"cannot fetch {url}: {reason}", hint=hint))
     if _LOGIN_REFUSED.search(said):
-        message = f"{url} refused the login, or is not there: {reason}"
-        hint = f"Check the name. If it is private, log in so that 'git ls-remote {url}' works."
+        message = f"{url} refused your login, or does not exist: {reason}"
+        hint = f"Check the URL. If it is private, log in so that 'git ls-remote {url}' works."
         return NoRepositoryError(error("git.failed", message, hint=hint))
     if _UNREACHABLE.search(said):
-        hint = "Check the network and the host's name, then run this again."
+        hint = "Check your network connection and the server's name, then try again."
         return SkillOverlayError(error("git.failed", f"cannot reach {url}: {reason}", hint=hint))
-    hint = "Check the name and that you may read the repository, then run this again."
+    hint = "Check the URL and your access to the repository, then try again."
     kind = _NotServedError if _NEEDS_HISTORY.search(said) else NoRepositoryError
     return kind(error("git.failed", f"cannot fetch {url}: {reason}", hint=hint))
 

@@ -61,8 +61,8 @@ _BATCH_SIZE = 50
 """Planning all skills before the first write takes too much memory, and one at a time is slow."""
 _REASONS_TO_HOLD = {
     "proposal": "your edit {} needs your decision",
-    "conflict": "your edit {} does not fit it",
-    "anchor": "your '{}' has lost its section",
+    "conflict": "your edit {} conflicts with the new version",
+    "anchor": "the section for your '{}' is gone",
 }
 
 
@@ -106,10 +106,10 @@ class HoldRule:
         is_forced = install.force or install.is_rollback
         if not reasons or is_forced or (self.ask and self.ask(install, waiting)):
             return
-        message = f"the new version of '{install.release.name}' is held back: {'; '.join(reasons)}"
-        hint = "To install it anyway and settle your edits afterwards, add --force."
+        message = f"'{install.release.name}' was not updated, because {'; '.join(reasons)}"
+        hint = "To update anyway and decide about your edits afterwards, add --force."
         if not tools and all(each.kind == "proposal" for each in waiting):
-            hint = f"To install it with the proposed edit, add --accept.\n  {hint}"
+            hint = f"To update and accept the proposed edit, add --accept.\n  {hint}"
         yield error("update.held", message, install.skill.file, hint=hint)
 
 
@@ -351,7 +351,7 @@ def _destinations_with(
         or (Path(name).name == name != ".." and reader.is_file(each.path / name / INSTALL_RECORD))
     ]
     if len({each.workspace is None for each in found}) > 1:
-        message = f"'{name}' is installed both for you and in the workspace"
+        message = f"'{name}' is installed both in your home folder and in the workspace"
         hint = "Choose with --scope personal or --scope workspace."
         raise SkillOverlayError(error("skill.unknown", message, hint=hint))
     if found:
@@ -361,7 +361,10 @@ def _destinations_with(
         message = f"'{name}' was not removed, because this tool did not install it"
         hint = "Check --scope and --host, or remove the skill the way that it was installed."
         raise SkillOverlayError(error("install.taken", message, others[0].folder, hint=hint))
-    hint = f"{did_you_mean(name, [each.name for each in installed])}'status' lists the skills."
+    hint = (
+        f"{did_you_mean(name, [each.name for each in installed])}To list the skills, "
+        "run 'skill-overlay status'."
+    )
     raise SkillOverlayError(error("skill.unknown", f"no skill is installed as '{name}'", hint=hint))
 
 
@@ -374,8 +377,8 @@ def _plan_uninstall(
     entry = lock.find(name, destination.host)
     sharing = [host for host in entry.hosts if host in destination.hosts] if entry else []
     if hosts and (others := [host for host in sharing if host not in hosts]):
-        message = f"this folder is also the copy of {', '.join(others)}"
-        hint = "To remove it, name each of these hosts too."
+        message = f"this skill was not removed, because it is also used by {', '.join(others)}"
+        hint = "To remove the skill for those agents too, add --host for each of them."
         raise SkillOverlayError(error("install.taken", message, folder, hint=hint))
     plan, saved = Plan(), tuple[Path, ...]()
     # A link to another agent's copy is the user's own.

@@ -70,9 +70,9 @@ _INDEXES = (INDEX, ".well-known/skills/index.json")
 _INDEX_BYTES = 8 * MIB
 _MOST_REDIRECTS = 10
 _CONNECTIONS = 8
-_LOGIN_HINT = "If the site needs a login, put it in ~/.netrc."
+_LOGIN_HINT = "If the site needs a login, put your login in ~/.netrc."
 _LONGEST_SILENCE = 30
-_FOR_THE_OWNER = "Run this again later. If it fails again, tell the site's owner."
+_FOR_THE_OWNER = "Try again later. If the problem remains, tell the site's owner."
 _FAILURES = {
     exceptions.ProxyError: "your proxy cannot be reached, or refuses the request",
     exceptions.SSLError: "no secure connection could be made, or its certificate is not trusted",
@@ -136,7 +136,7 @@ class _Client:
 
     def _read(self, response: urllib3.BaseHTTPResponse, url: str, limit: int) -> bytes:
         if response.status != 200:
-            message = f"{_shown(url)} answers with status {response.status}"
+            message = f"{_shown(url)} answered with HTTP status {response.status}"
             hint = _LOGIN_HINT if response.status in (401, 403) else _FOR_THE_OWNER
             raise _RefusedError(error("install.source", message, hint=hint))
         data = bytearray()
@@ -277,8 +277,10 @@ def open_site(address: Address, from_git: Sequence[Diagnostic]) -> SiteIndex:
         if isinstance(value_at(parse_json(index.data), "skills"), list):
             return SiteIndex(replace(address, kind=SourceKind.SITE, location=url), index, client)
         reasons.append(f"{url} is not JSON with a list of 'skills'")
-    hint = f"Name the site's root, which has the folder .well-known. {_LOGIN_HINT}"
-    no_index = error("install.source", f"found no index of skills: {reasons[0]}", hint=hint)
+    hint = f"Give the URL of the folder that contains .well-known. {_LOGIN_HINT}"
+    no_index = error(
+        "install.source", f"the site's list of skills cannot be read: {reasons[0]}", hint=hint
+    )
     raise SkillOverlayError(*from_git, no_index)
 
 
@@ -317,7 +319,7 @@ def _run_within_time_limit(
     is_late = wait(outcomes.values(), limit).not_done
     pending.clear()
     if is_late:
-        hint = f"Try again, or allow more seconds with {TIME_LIMIT_VARIABLE}."
+        hint = f"Try again, or set {TIME_LIMIT_VARIABLE} to a larger number of seconds."
         raise bad_source(f"{address.location} did not answer within {limit:g} seconds", hint)
     return outcomes
 
@@ -335,7 +337,7 @@ def _zipped(files: Mapping[str, bytes]) -> bytes:
 def _require_small(size: int, limit: int, what: str) -> None:
     if size > limit:
         message = f"{what} is larger than the limit of {limit // MIB} MiB"
-        hint = "Name fewer skills; or, if you trust the site, download them and name their folder."
+        hint = "Download the skills that you need, and install them from the folder."
         raise SkillOverlayError(error("file.too-large", message, hint=hint))
 
 

@@ -165,8 +165,11 @@ class OpenSource:
         text = read_searchable(self.root / ".gitmodules") if self.commit else ""
         paths = re.findall(r"^\s*path\s*=\s*(.*\S)", text, re.MULTILINE)
         if inside := [each for each in paths if (self.root / each).is_relative_to(self.path)]:
-            message = f"submodules are not fetched, so these are left out: {some_of(inside)}"
-            hint = "If you need one, clone the repository with them and install from the folder."
+            message = (
+                "the tool does not fetch git submodules, "
+                f"so these folders are skipped: {some_of(inside)}"
+            )
+            hint = "If you need them, run 'git clone --recursive' and install from the clone."
             yield note("git.left-out", message, hint=hint)
 
 
@@ -277,8 +280,8 @@ def require_folder(source: OpenSource) -> None:
     path, address = source.path, source.address
     is_there = reader.exists(path) and lies_in(real_path(path), real_path(source.root))
     if address.path and not is_there:
-        message = f"{address.location} has no '{address.path}' at {source.commit[:7]}"
-        hint = f"'skill-overlay install {address.location} --list' shows what it has."
+        message = f"{address.location} has no folder '{address.path}' in commit {source.commit[:7]}"
+        hint = f"To list its skills, run 'skill-overlay install {address.location} --list'."
         raise MissingSkillsError(error("source.empty", message, hint=hint))
 
 
@@ -331,8 +334,11 @@ def _with_lfs_warning(release: Release) -> Release:
     pointers = [name for name, file in release.files.items() if file.data.startswith(_LFS_POINTER)]
     if not pointers:
         return release
-    message = f"Git LFS is not run, so these files hold only its pointer: {some_of(pointers)}"
-    hint = "If you need them, clone the repository and install from the folder."
+    message = (
+        "the tool does not use Git LFS, "
+        f"so these files lack their real content: {some_of(pointers)}"
+    )
+    hint = "If you need these files, clone the repository and install from the clone."
     return release.with_diagnostics([warning("git.left-out", message, release.path, hint=hint)])
 
 

@@ -51,7 +51,7 @@ class CommitTree:
         sizes = (self._spans.get(self._ids.get(name, ""), (0, 0))[1] for name in (*names, *others))
         if sum(max(size, _LEAST_FILE_BYTES) for size in sizes) > _MOST_BYTES:
             message = f"this commit's files are larger than the limit of {_MOST_BYTES // MIB} MiB"
-            hint = "Name the folder that has the skills, as in OWNER/REPO/skills."
+            hint = "Fetch only the folder that has the skills, as in OWNER/REPO/skills."
             raise SkillOverlayError(error("file.too-large", message, hint=hint))
         folders = {posixpath.dirname(name) for name in (*names, *others)}
         folders |= {name for name in names if self._modes[name] == _SUBMODULE}
@@ -161,7 +161,7 @@ class CommitTree:
     def _read(self, name: str) -> bytes:
         self._load([name])
         if (span := self._spans.get(self._ids[name])) is None:
-            message, hint = f"git did not get {name!r} from the server", "Run this again."
+            message, hint = f"git did not get {name!r} from the server", "Run the command again."
             raise SkillOverlayError(error("git.failed", message, hint=hint))
         self._objects.seek(span[0])
         return self._objects.read(span[1])

@@ -107,14 +107,16 @@ def select_locked(
         if is_in_scope and reader.lexists(lock_file(places.home, workspace)):
             locks.append(replace(open_lock(places.home, workspace), allowed_paths=allowed_paths))
     if not locks:
-        where = f"of scope {scope}" if scope else "here or in your store"
+        where = f"of scope {scope}" if scope else "in this project or in your home folder"
         message = f"there is no {INSTALL_LOCK} {where}"
-        hint = "'skill-overlay install SOURCE' writes it. After another installer, run 'apply'."
+        hint = "To add a skill, run 'skill-overlay install SOURCE'."
         raise SkillOverlayError(error("lock.invalid", message, hint=hint))
     known = {entry.name for lock in locks for entry in lock.entries}
-    hint = "Install it once more from its source. After another installer, run 'apply'."
+    hint = "Only skills that 'skill-overlay install' installed are in a lock file."
     unknown = [
-        error("skill.unknown", f"no lock has '{name}'", hint=did_you_mean(name, known) + hint)
+        error(
+            "skill.unknown", f"no lock file lists '{name}'", hint=did_you_mean(name, known) + hint
+        )
         for name in names
         if name not in known
     ]
@@ -122,7 +124,10 @@ def select_locked(
         raise SkillOverlayError(*unknown)
     found = [each for lock in locks for each in skills_of_lock(lock, names, places)]
     if hosts and not (found := [each for each in found if set(hosts) & set(each.entry.hosts)]):
-        message, hint = f"no lock has a skill for {', '.join(hosts)}", "Name a SOURCE to add one."
+        message, hint = (
+            f"no lock file lists a skill for {', '.join(hosts)}",
+            "To add a skill, run 'skill-overlay install SOURCE'.",
+        )
         raise SkillOverlayError(error("skill.unknown", message, hint=hint))
     return found
 
@@ -188,8 +193,10 @@ def previous_versions(
         else:
             found += locked_versions([goal], places, repositories)
     if not found:
-        hint = "An old version is kept only after an upgrade. Use 'update --to REF' for any commit."
-        raise SkillOverlayError(error("update.no-previous", "nothing to roll back", hint=hint))
+        hint = "To go back to a certain commit, run 'update --to REF'."
+        raise SkillOverlayError(
+            error("update.no-previous", "there is no earlier version to roll back to", hint=hint)
+        )
     return found
 
 
@@ -250,8 +257,8 @@ def _at_newest_commit(
 def _digest_error(entry: LockEntry, lock: Lock, version: str) -> Diagnostic:
     """Return the error for a source that, at this package version, has other files than locked."""
     name = entry.name
-    message = f"{entry.source} has files for '{name}' that do not match the digest in the lock"
-    hint = f"To install those files, run 'skill-overlay update {name}', or add --dry-run."
+    message = f"the files of '{name}' in {entry.source} have changed since they were locked"
+    hint = f"To accept the changed files, run 'skill-overlay update {name}'."
     if entry.version != version:
         hint = f"The lock has version {entry.version}, and you have {version}. {hint}"
     return error("lock.digest", message, lock.file, entry.line, hint)
@@ -299,15 +306,17 @@ def _dropped_warning(
 ) -> Diagnostic:
     """Return the warning that the source lacks a skill, with the skill's likely new name."""
     folder, name = destination.path / entry.name, shlex.quote(entry.name)
-    message = f"{entry.origin} no longer has '{entry.name_in_source}', which stays installed"
+    message = (
+        f"{entry.origin} no longer has '{entry.name_in_source}', but your copy stays installed"
+    )
     flags = "".join(f" --host {host}" for host in destination.hosts)
-    hint = f"Remove it with 'skill-overlay uninstall {name}{flags}'."
+    hint = f"To remove your copy, run 'skill-overlay uninstall {name}{flags}'."
     old = reader.bytes_or_empty(folder / SKILL_FILE)
     texts = {each.name: each.files[SKILL_FILE].data for each in offered if SKILL_FILE in each.files}
     if (index := likely_successor(entry.name, old, list(texts.items()))) is not None:
         new = list(texts)[index]
-        move = f"'skill-overlay move {name} {shlex.quote(new)}' takes your changes along"
-        hint = f"Was it renamed to '{new}'? With that installed, {move}.\n  {hint}"
+        move = f"run 'skill-overlay move {name} {shlex.quote(new)}' to keep your changes"
+        hint = f"If the skill was renamed to '{new}', install that skill and {move}.\n  {hint}"
     return warning("install.dropped", message, folder, hint=hint)
 
 
@@ -322,7 +331,7 @@ def _check_same_source(wanted: Wanted, force: bool) -> Iterator[Diagnostic]:
     if _is_same_source(old, wanted) if old else _may_be_same_source(record.source, wanted.release):
         return
     first = old.origin if old else record.source
-    message = f"'{wanted.entry.name}' was installed from {first}, and this is another source"
+    message = f"you already have a skill '{wanted.entry.name}' from another source, {first}"
     if force:
         hint = "Your overlays and edits now go into the new skill."
         yield warning("install.other-source", message, wanted.folder, hint=hint)

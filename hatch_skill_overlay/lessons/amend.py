@@ -118,15 +118,15 @@ def refuse_secrets(text: str, destination: str) -> None:
     """Raise if the text seems to hold a secret, since other people read the destination."""
     if found := find_secrets(text):
         message = f"line {found[0].line} of the note looks like a secret ({found[0].kind})"
-        hint = f"Other people read {destination}. Replace the secret by a variable's name."
+        hint = f"Other people can read {destination}, so replace the secret with a placeholder."
         raise SkillOverlayError(error("note.refused", message, hint=hint))
 
 
 def workspace_root(places: Places) -> Path:
     """Return the workspace that a shared lesson goes to, or raise if there is none."""
     if (folder := places.workspace_for(places.project.settings.host)) is None:
-        message = "a note for the team needs a workspace, and your home folder is not one"
-        hint = "Run this in the workspace, or name it with --workspace."
+        message = "a note for your team belongs in a project, and you are in your home folder"
+        hint = "Run the command in the project's folder, or name that folder with --workspace."
         raise SkillOverlayError(error("note.refused", message, hint=hint))
     return folder
 
@@ -168,8 +168,8 @@ def _require_amendable(skill: LibrarySkill, layer: Layer, places: Places) -> Non
     """Raise if a lesson could be written to this layer, but would then not reach the agent."""
     is_at_home = any(copy.workspace is None for copy in skill.installed)
     if layer not in places.layers and not (is_at_home and layer is Layer.PERSONAL):
-        message = f"the 'overlays' setting leaves {layer} overlays out, so no agent would read this"
-        hint = "Choose the other --scope, or change the setting."
+        message = f"the note was not saved, as the 'overlays' setting turns {layer} overlays off"
+        hint = "Choose another --scope, or change that setting."
         raise SkillOverlayError(error("note.refused", message, hint=hint))
     found = (each for copy in skill.installed for each in plan_skill(copy, places).diagnostics)
     # For a skill that has no change of yours yet, the plan only warns of a newer format.
@@ -230,8 +230,8 @@ def _real_overlay_path(path: Path, skill: LibrarySkill, layer: Layer, places: Pl
     if is_in_checkout or (is_linked and is_beside_skill and real.parent not in own_folders):
         folder = short_path(real.parent, places.project.root)
         safe = short_path(_new_overlay_path(skill, layer, places), places.project.root)
-        message = f"this overlay is a link into {folder}, which belongs to the skill's installer"
-        hint = f"Move its text to a real file, {safe}, and remove this one."
+        message = f"the note was not saved, as this overlay links into the author's folder {folder}"
+        hint = f"Move the overlay's text to {safe}, and remove the link."
         raise SkillOverlayError(error("note.refused", message, path, hint=hint))
     return real
 

@@ -91,7 +91,10 @@ class NoteRequest:
         shared, placeholders = anonymise(text, self.places.home.path)
         if self.is_verbatim or shared == text:
             return text, []
-        message = f"others read {destination}, so private details are now: {' '.join(placeholders)}"
+        message = (
+            f"private details in {destination} were replaced with these placeholders: "
+            f"{' '.join(placeholders)}"
+        )
         hint = "To keep the note as you typed it, add --verbatim."
         return shared, [note("note.anonymised", message, hint=hint)]
 
@@ -158,8 +161,10 @@ class Lesson:
             return "duplicate" if is_known else "amendment"
         if self.request.exports or self.request.choice == "amendment":
             names = ", ".join(each.skill.name for each in self.match.candidates)
-            hint = "Name the skill with --skill NAME." + (names and f" The closest: {names}.")
-            message = "no skill is about this note's subject, so the note was not added"
+            hint = "Name the skill with --skill NAME." + (
+                names and f" The closest skills are {names}."
+            )
+            message = "the note was not added, because none of your skills covers its subject"
             raise SkillOverlayError(error("note.refused", message, hint=hint))
         return "new"
 
@@ -179,7 +184,7 @@ class Lesson:
                 raise SkillOverlayError(error("skill.exists", message, hint=hint))
         if description is not None and not 0 < len(description.strip()) <= MAX_DESCRIPTION:
             message = f"the description has {len(description.strip()):,} characters"
-            hint = f"Say in 1 to {MAX_DESCRIPTION:,} characters what the skill is for."
+            hint = f"Describe what the skill is for, in 1 to {MAX_DESCRIPTION:,} characters."
             raise SkillOverlayError(error("note.refused", message, hint=hint))
         return replace(self, request=replace(self.request, name=name, description=description))
 
@@ -240,8 +245,8 @@ def set_aside(lesson: Lesson) -> Diagnostic:
     command += ["--export"] * request.exports + ["--verbatim"] * request.is_verbatim
     command += ["--library", str(request.library)] * bool(request.library)
     command += ["--workspace", str(request.workspace)] * bool(request.workspace)
-    message = f"{skill} seems to say this already, so the note was only saved in this file"
-    hint = f"To add it anyway, run: {shlex.join(command)}"
+    message = f"the skill '{skill}' seems to say this already, so your note was only saved here"
+    hint = f"To add the note to the skill anyway, run: {shlex.join(command)}"
     return note("note.set-aside", message, path, hint=hint)
 
 
@@ -287,8 +292,8 @@ def _create_skill(lesson: Lesson) -> Change:
     """Write the skill under the first free name, unless another run has just written it."""
     body, description, places = lesson.match.note, lesson.description, lesson.request.places
     if frontmatter_text(body, "name") or frontmatter_text(body, "description"):
-        message = "the note starts with a skill's frontmatter, and a skill cannot have two"
-        hint = "Give only the body, with --name and --description. 'install' takes a whole skill."
+        message = "the note starts with frontmatter, so it looks like a whole skill"
+        hint = "Remove the frontmatter, or use 'skill-overlay install' to add a whole skill."
         raise SkillOverlayError(error("note.refused", message, hint=hint))
     if lesson.request.library:
         amend.refuse_secrets(f"{body}\n{description}", "a library")

@@ -8,5 +8,5 @@ if not all(map(find_spec, ("markdown_it", "pygments", "watchfiles"))):
 
     raise Abort(
         "The skill-overlay plugin needs the 'mkdocs' extra of hatch-skill-overlay.\n"
-        "  Add what is missing with: pip install markdown-it-py pygments watchfiles"
+        "  To install it, run: pip install markdown-it-py pygments watchfiles"
     )

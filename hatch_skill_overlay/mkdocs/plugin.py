@@ -276,8 +276,8 @@ class SkillOverlayPlugin(BasePlugin[LegacyConfig]):  # type: ignore[no-untyped-c
                 files.append(file)
                 self._files[uri] = file
             elif uri in site.pages and uri not in site.removed:
-                message = f"this page has the address of a skill's page, {file.url}"
-                hint = "Move it, or give the plugin another 'path'."
+                message = f"this page and a skill's page would both have the address {file.url}"
+                hint = "Move this page, or set the plugin's 'path' option to another folder."
                 path = Path(taken[file.dest_uri].abs_src_path or uri)
                 yield error("preview.failed", message, path, hint=hint)
 
@@ -359,8 +359,8 @@ def _make_room_for_index(files: Files, config: MkDocsConfig, preview: Preview) -
             taken.append(path)
         elif own:
             files.remove(own)
-    message = "no index of the skills was written, since this file of yours is in its place"
-    hint = "Delete the file to get the index, or give the plugin 'well-known: false'."
+    message = "the plugin did not write its list of skills, because you have your own here"
+    hint = "Delete this file to get the plugin's list, or set 'well-known: false'."
     return [note("publish.left-out", message, path, hint) for path in taken]
 
 

@@ -54,7 +54,11 @@ def standing_of_installed(
         return Standing(state, "warning", sentence, apply)
     if decisions and all(each.kind == "change" for each in decisions):
         state = State.CHANGED
-        return Standing(state, "warning", "A change may be yours or upstream's. Decide it below.")
+        return Standing(
+            state,
+            "warning",
+            "The tool cannot tell whether you or the author made a change. Decide below.",
+        )
     if state is State.UNTOUCHED and not has_errors(plan.diagnostics):
         return Standing(state, "base", "You have not changed this skill.")
     if decisions:

@@ -26,9 +26,9 @@ _ORNAMENT = re.compile(r"^\W+")
 _NUMBER = re.compile(r"^(?:(?:\w+ )?\d+(?:[.-]\w+)*[a-z]?|\w+ [a-z](?=:))(?:\W+|$)")
 _CLOSING_REMARK = re.compile(r" *\([^()]*\)$")
 _ALIKE, _CLEAR_LEAD = 0.55, 0.1
-_USUAL_PLACE = "so this text goes to the default place"
-_UNPLACED = "so the agent cannot tell where this text belongs"
-_NAME_A_HEADING = "Name a heading of the skill, or remove the line."
+_USUAL_PLACE = "so your text goes to the default place for overlays"
+_UNPLACED = "so the agent may put your text in the wrong place"
+_NAME_A_HEADING = "Write one of the skill's headings in this comment, or remove the comment."
 
 
 class AnchorSearch(NamedTuple):
@@ -123,14 +123,14 @@ def locate(
     if heading == by_words.heading and (successor or is_same) and not _is_vague(anchor, heading):
         return by_words
 
-    meant = f"'{anchor.target}' meant '{was.title}'"
+    meant = f"'{anchor.target}' used to match the section '{was.title}'"
     if successor and (not anchor.cuts or then.words_under(was) == now.words_under(heading) != []):
-        hint = f"Name it as it is now: {_anchor_line(anchor, heading, now)}"
-        message = f"{meant}, and follows it to '{heading.title}'"
+        hint = f"To use the section's new name, write: {_anchor_line(anchor, heading, now)}"
+        message = f"{meant}, which is now '{heading.title}', so your text moved with it"
         return Located(heading, _followed_note(message, path, anchor, hint))
     if not successor and (name := _without_number(heading.title)) and name in then.names:
         return _heading_not_found(f"{meant}, which is gone, {outcome}", path, anchor)
-    message = f"{meant}; '{heading.title}' may be another section"
+    message = f"{meant}, but now matches '{heading.title}', which may be another section"
     message += f", {outcome}" if anchor.cuts else ""
     # Only an anchor that is written differently forgets what it first matched.
     target = f'"{heading.title}"' if fold(heading.title) == fold(anchor.target) else heading.title
@@ -176,7 +176,7 @@ def unmatched_anchor_warnings(searches: Iterable[AnchorSearch]) -> Iterator[Diag
     for path, line, target, _ in outcomes:
         if (path, line, target, True) not in outcomes:
             message = f"no skill has a heading '{target}'"
-            hint = "Name a heading, or remove the line."
+            hint = "Correct the heading in this comment, or remove the comment."
             yield warning("overlay.anchor-missing", message, Path(path), line, hint)
 
 
@@ -211,7 +211,7 @@ def check_anchors_outside_file(
             continue
         if found.heading and said.severity == "note" and not (is_followed or found.file):
             title = found.heading.title
-            message = f"the section that '{anchor.target}' meant is now '{title}', {_UNPLACED}"
+            message = f"the section '{anchor.target}' was renamed to '{title}', {_UNPLACED}"
             said = warning("overlay.anchor-missing", message, overlay.path, anchor.line, said.hint)
         yield said
 
@@ -223,7 +223,9 @@ def _locate_by_words(anchor: Anchor, text: Sections, path: Path, outcome: str) -
         return Located(matches[0])
     if matches:
         message = f"'{anchor.target}' matches {len(matches)} headings, {outcome}"
-        hint = "Name just one of them: " + ", ".join(f"'{each.title}'" for each in matches[:5])
+        hint = "Write one of these full headings: " + ", ".join(
+            f"'{each.title}'" for each in matches[:5]
+        )
         return Located(None, warning("overlay.anchor-ambiguous", message, path, anchor.line, hint))
     guess = did_you_mean(anchor.target, [heading.title for heading in text.headings])
     return _heading_not_found(
@@ -244,7 +246,7 @@ def _locate_in_other_file(
     is_old = files_named_in("".join(then.lines), [name])
     if was and is_old and then.words_under(was) != now.others[name].words_under(heading):
         return None
-    message = f"'{anchor.target}' follows the section '{heading.title}' into {name}"
+    message = f"the section '{heading.title}' has moved to {name}, so your change is made there"
     return Located(heading, _followed_note(message, path, anchor), name)
 
 

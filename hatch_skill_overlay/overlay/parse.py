@@ -100,8 +100,11 @@ def _read_header(block: Sequence[str], first: int, path: Path) -> tuple[Header, 
 
 
 def _unknown_key_warning(key: str, path: Path, line: int) -> Diagnostic:
-    message = f"'{key}' is not a key that overlays have, so it is ignored"
-    hint = did_you_mean(key, _KEYS) or "To change the skill's frontmatter, put it below 'set:'."
+    message = f"the key '{key}' is ignored, because overlays have no such key"
+    hint = (
+        did_you_mean(key, _KEYS)
+        or "To change the skill's frontmatter, indent the key below a line 'set:'."
+    )
     hint = NO_BREAK_SPACE_HINT if "\xa0" in key else hint
     return warning("overlay.frontmatter", message, path, line, hint.strip())
 
@@ -117,7 +120,9 @@ def _parse_header(text: str, path: Path, found: list[Diagnostic]) -> Header:
         loaded: Any = load(text)
         typed: Any = load_keeping_spelling(text)
     except YAML_ERRORS as problem:
-        raise document.invalid(f"this cannot be read: {problem}", "Quote the value.") from None
+        raise document.invalid(
+            f"this frontmatter cannot be read: {problem}", "Quote the value."
+        ) from None
     values = {key: list((loaded.get(key) or {}).items()) for key in tables}
     if any(not isinstance(name, str) for pairs in values.values() for name, _ in pairs):
         raise document.invalid("YAML does not read one of these keys as text", "Quote the key.")
@@ -135,19 +140,21 @@ def _parse_header(text: str, path: Path, found: list[Diagnostic]) -> Header:
     for change in (each for each in keys if each.is_addition and isinstance(each.value, str)):
         rest = re.search(r"\s(#\S+)", change.entry)
         if rest and rest[1].strip("\"'") not in str(change.value):
-            message = f"YAML takes ' #' for a comment, so the text ends before {rest[1]!r}"
-            hint = "Put it in double quotes."
+            message = f"' #' starts a comment in YAML, so the value is cut off before {rest[1]!r}"
+            hint = "Put the value in double quotes."
             found.append(warning("overlay.frontmatter", message, path, change.line, hint))
     for name, value in values["variables"]:
         if not isinstance(value, bool) and typed["variables"].get(name) != value:
-            message = f"YAML reads the variable '{name}' as {value}, which is not how it is typed"
+            message = (
+                f"YAML reads the variable '{name}' as {value}, which differs from what you typed"
+            )
             line = tables["variables"][name].line
             hint = "To keep the value as you typed it, put it in quotes."
             found.append(warning("overlay.frontmatter", message, path, line, hint))
     skills = document["skills"]
     if skills and path.parent.name != FOR_ALL:
-        message = f"'skills' works only in the folder {FOR_ALL}, so it is ignored here"
-        found.append(warning("overlay.frontmatter", message, path, skills.line, "Remove it."))
+        message = f"the key 'skills' is ignored, as it works only in the {FOR_ALL} overlay"
+        found.append(warning("overlay.frontmatter", message, path, skills.line, "Remove the key."))
     patterns = skills.texts() if skills else None
     return Header(keys, dict(values["variables"]), document["variables"].line, patterns)
 
@@ -180,13 +187,17 @@ def _header_errors(
 ) -> Iterator[Diagnostic]:
     for change in keys:
         if change.key == "name":
-            hint = "Remove the line. For a skill of another name, use 'skill-overlay new --from'."
-            yield error("overlay.key", "an overlay cannot change 'name'", path, change.line, hint)
+            hint = (
+                "Remove the line. To copy the skill under a new name, use 'new NAME --from FILE'."
+            )
+            yield error(
+                "overlay.key", "an overlay cannot change a skill's name", path, change.line, hint
+            )
         elif change.is_addition and change.value is None:
-            message = f"'add' takes a text, a list or a table for '{change.key}'"
-            yield error("overlay.key", message, path, change.line, "Use 'set' for anything else.")
+            message = f"'add' can append only text, a list or a table to '{change.key}'"
+            yield error("overlay.key", message, path, change.line, "Use 'set' for other values.")
     for name in (name for name in RESERVED_VARIABLES if name in variables):
-        message = f"every template has the variable '{name}' already"
+        message = f"the variable '{name}' is built in, so an overlay cannot set it"
         yield error("overlay.key", message, path, variables[name].line, "Rename it.")
 
 
@@ -343,8 +354,8 @@ def parse_overlay(text: str, layer: Layer, path: Path) -> Overlay:
     structure = outline(lines, start)
     if structure.unclosed:
         index, closer = structure.unclosed
-        message = "this block never ends, so it is closed where the overlay ends"
-        hint = f"Add a line with {closer} where it should end."
+        message = "this code block or comment is never closed, so it runs to the overlay's end"
+        hint = f"Add a line with {closer} where the block should end."
         diagnostics.append(warning("overlay.unclosed", message, path, index + 1, hint))
         lines.append(f"{closer}\n")
         structure = outline(lines, start)
@@ -386,14 +397,14 @@ def _check_anchors(
     used = {section.anchor for section in sections}
     for anchor in anchors.values():
         if anchor.side == "replace" and anchor not in used:
-            message = "no text follows this 'replace:', so it changes nothing"
-            hint = f"Put the new text below it, or write: <!-- remove: {anchor.target} -->"
+            message = "this 'replace:' comment has no effect, because no text follows it"
+            hint = f"Put the new text below the comment, or write: <!-- remove: {anchor.target} -->"
             yield warning("overlay.directive", message, path, anchor.line, hint)
     for index, kind in enumerate(structure.kinds):
         if kind is LineKind.COMMENT and index not in anchors:
             word = match[1].lower() if (match := _LIKE_AN_ANCHOR.match(lines[index])) else ""
             if meant := word and (_SYNONYMS.get(word) or closest(word, _SIDES, 0.72)):
-                message = "this is not a known directive, so it stays in the text as a comment"
+                message = "this comment has no effect, because it is not one that the tool knows"
                 hint = f"Did you mean <!-- {meant}: HEADING -->, on a line of its own?"
                 yield warning("overlay.directive", message, path, index + 1, hint)
 
@@ -413,7 +424,7 @@ def _read_frontmatter(lines: Sequence[str], path: Path) -> tuple[Header, list[Di
     if size and (is_ours or has_keys(block)):
         return *_read_header(_at_margin(block), first + 2, path), first + size
     if is_ours and lines[first].rstrip() == "---":
-        hint = "Add a line with '---' after its last key."
+        hint = "Add a line with '---' after the last key."
         found = error(
             "frontmatter.unclosed", "the frontmatter has no closing line", path, first + 1, hint
         )
@@ -426,9 +437,7 @@ def _check_lines(lines: Sequence[str], structure: Outline, path: Path) -> Iterat
     kept = []
     for number, (line, kind) in enumerate(zip(lines, structure.kinds, strict=True), 1):
         if kind is LineKind.COMMENT and comments.is_ours(line):
-            message = (
-                "this comment is reserved for marking overlays in built skills, so it is left out"
-            )
+            message = "this line is ignored, because 'skill-overlay:' comments are reserved"
             yield warning("overlay.own-comment", message, path, number, "Remove the line.")
         elif kind is not LineKind.FRONTMATTER:
             kept.append((number, line))

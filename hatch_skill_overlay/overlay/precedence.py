@@ -202,15 +202,15 @@ def _change_key(
     if change.is_addition and old and entry_value(old) is not None:
         new = append_to_entry(old, change.key, change.value)
     if new is None:
-        message = f"the skill's '{change.key}' has another type than the value that you add"
-        hint = "Add keys to a table, and text to a text or a list. Or replace the value with 'set'."
+        message = f"your value cannot be added to the skill's '{change.key}', as their types differ"
+        hint = "Give a value of the same type, or use 'set' to replace the skill's value."
         raise SkillOverlayError(error("overlay.key", message, overlay.path, change.line, hint))
     if entry and (table := table_or_none("".join(texts))) is not None:
         is_misread = change.is_addition and entry_value(old) != table.get(change.key)
         changed = "".join([*texts[: entry.start], new, *texts[entry.stop :]])
         if is_misread or table_or_none(changed) is None:
-            message = f"the skill's '{change.key}' cannot be changed without changing other keys"
-            hint = "It has a YAML anchor, or lines that are not indented. Use 'skill-overlay edit'."
+            message = f"an overlay cannot safely change '{change.key}', as its YAML is too unusual"
+            hint = "Change the key with 'skill-overlay edit' instead."
             raise SkillOverlayError(error("overlay.key", message, overlay.path, change.line, hint))
     if new != old or not change.is_addition:
         unchanged = {texts[index]: block[index] for index in entry}

@@ -89,8 +89,8 @@ class SlottedText:
 
     def check_slots(self) -> Iterator[Diagnostic]:
         """Yield an error for each `<<USER_OVERLAY>>` placeholder after the first."""
-        message = "the skill has more than one place for overlays"
-        hint = "Keep one <<USER_OVERLAY>>. To mention it as text, put it in backticks."
+        message = "the skill has more than one placeholder for overlays"
+        hint = "Keep only one <<USER_OVERLAY>>. To mention it as text, put it in backticks."
         for index in self.comments(comments.SLOT)[1:]:
             yield error("placeholder.duplicate", message, None, self.numbers[index], hint)
 

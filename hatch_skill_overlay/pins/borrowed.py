@@ -124,7 +124,7 @@ def no_such_skill(
     what: str, hint: str, path: Path | None = None, line: int | None = None
 ) -> Diagnostic:
     """Return the error for a path or ref that leads to no skill."""
-    message = f"{redact_logins(redact(what))} matches no skill that could be found"
+    message = f"{redact_logins(redact(what))} does not match any skill"
     return error("runx.overlay.skill.missing", message, path, line, hint)
 
 
@@ -188,7 +188,7 @@ def find_wrapped_skill(
     for start in (wrapper.root, wrapper.path.parent) if wrapper.target else ():
         if found := find_by_path(absolute_path(wrapper.target.replace("\\", "/"), start), places):
             return replace(found, ref=parse_ref(wrapper.skill) or found.ref)
-    hint = "Correct 'wraps', install the skill, or give --registry."
+    hint = "Correct the name, or install the skill. If it is elsewhere, add --registry FOLDER."
     missing = no_such_skill(f"'wraps: {wrapper.target}'", hint, wrapper.path, wrapper.line)
     raise SkillOverlayError(missing)
 

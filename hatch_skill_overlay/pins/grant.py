@@ -134,13 +134,16 @@ def ungranted_needs(needs: Sequence[Need], *runners: Runner) -> dict[str, Need]:
 def check_runner(runner: Runner, path: Path | None, hint: str = "") -> Iterator[Diagnostic]:
     """Yield an error if the grant names no scopes, or a warning if it lists no tools."""
     if not runner.scopes or "*" in runner.scopes:
-        message = "this file allows the skill nothing, since 'scopes' is missing, empty or '*'"
-        hint = hint or f"Under 'scopes:', list only what the skill needs, such as {FS_READ}."
+        message = "this file gives the skill no permissions, as 'scopes' is missing, empty or '*'"
+        hint = (
+            hint
+            or f"Under 'scopes:', list the permissions that the skill needs, such as {FS_READ}."
+        )
         yield error("runx.overlay.scope.empty", message, path, runner.line, hint)
     elif not runner.tools or "*" in runner.tools:
         scopes = ", ".join(runner.scopes)
-        message = f"this file does not list the allowed tools for the scopes {scopes}"
-        hint = hint or "List the tools under 'runx: allowed_tools:' of the runner."
+        message = f"this file lists no tools, although it permits {scopes}"
+        hint = hint or "Under the runner's 'runx:', add a line such as 'allowed_tools: [fs.read]'."
         yield warning("runx.overlay.tools.unbounded", message, path, runner.line, hint)
 
 

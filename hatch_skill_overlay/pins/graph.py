@@ -88,7 +88,9 @@ def bounded(step: GraphStep, overlays: Sequence[CheckedWrapper], project: Projec
         return _limit_by_grant(step, own)
     if raw := next((each for each in overlays if _wraps_skill(each, step.skill, real)), None):
         overlay = short_path(raw.wrapper.path, project.root)
-        return _with_raw_skill_warning(step, f"Name the skill's X.yaml instead: {overlay}")
+        return _with_raw_skill_warning(
+            step, f"Point the step to the skill's permissions file instead: {overlay}"
+        )
     if target is None:
         if own := next((each for each in overlays if each.wrapper.skill == step.skill), None):
             return _limit_by_grant(step, own)
@@ -162,14 +164,20 @@ def _limit_by_grant(step: GraphStep, governed: CheckedWrapper) -> GraphStep:
     found: tuple[Diagnostic, ...] = ()
     # An overlay that grants nothing has its own error.
     if runner.scopes and not scopes:
-        message = f"step '{step.id}' asks for no scope that its X.yaml grants, so it can do nothing"
-        hint = f"The X.yaml grants {', '.join(runner.scopes)}."
+        message = (
+            f"step '{step.id}' can do nothing, as it asks only for permissions that the skill lacks"
+        )
+        hint = f"Ask for a permission that the skill's X.yaml gives: {', '.join(runner.scopes)}."
         found += (warning("graph.no-scopes", message, step.graph, step.line, hint),)
     if step.runner not in (None, runner.name):
         message = (
-            f"step '{step.id}' names the runner '{step.runner}', which its X.yaml does not have"
+            f"step '{step.id}' names the runner '{step.runner}', "
+            "which the skill's X.yaml does not define"
         )
-        hint = f"The X.yaml has these runners: {', '.join(each.name for each in wrapper.runners)}."
+        hint = (
+            "Use one of the runners in that file: "
+            f"{', '.join(each.name for each in wrapper.runners)}."
+        )
         found += (warning("graph.unknown-runner", message, step.graph, step.line, hint),)
     return replace(step, scopes=scopes, tools=tools, overlay=wrapper.path, diagnostics=found)
 

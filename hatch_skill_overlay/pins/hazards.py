@@ -31,8 +31,8 @@ def secret_findings(borrowed: BorrowedSkill) -> Iterator[Finding]:
     for name, text in borrowed.texts.items():
         for secret in find_secrets(text):
             lines = to_lf(text).split("\n")[secret.line - 1 : secret.line + secret.more_lines]
-            message = f"this line holds what looks like a real secret ({secret.kind})"
-            hint = "Have its owner revoke it and take it out of the skill."
+            message = f"this line seems to contain a real secret ({secret.kind})"
+            hint = "Ask the secret's owner to revoke it, and remove it from the skill."
             found = error("secret.found", message, borrowed.path_of(name), secret.line, hint)
             yield _finding("secret", [name, *lines], found)
 
@@ -44,8 +44,8 @@ def unbounded_findings(borrowed: BorrowedSkill, needs: NeedsFound) -> Iterator[F
         # What the step runs may be fetched anywhere in the file, so every URL is part of the id.
         urls = re.findall(r"\w://\S+", text)
         reviewed = [each.file, *_paragraph_around(text.split("\n"), each.line - 1), *urls]
-        message = f"no list of permissions can make this step safe: {each.reason}: {each.excerpt}"
-        hint = "Fork the skill, and change the step so that it runs no unknown code."
+        message = f"this step cannot be made safe, because it {each.reason}: {each.excerpt}"
+        hint = "Make your own copy of the skill, and change the step to run no unknown code."
         found = error("wrap.unbounded", message, borrowed.path_of(each.file), each.line, hint)
         yield _finding("unbounded", reviewed, found)
 
@@ -71,7 +71,7 @@ def without_secrets(typed: str, borrowed: BorrowedSkill) -> str:
 def _finding(kind: str, reviewed: Sequence[str], found: Diagnostic) -> Finding:
     """Return an id made from the reviewed text, and the error with a hint on how to waive it."""
     finding_id = f"{kind}-{digest(ascii(reviewed).encode())[:16]}"
-    waiver = f"If you have read it and it is harmless, wrap with: --accept {finding_id} --why TEXT"
+    waiver = f"If the line is harmless, run 'wrap' again with --accept {finding_id} --why TEXT"
     return finding_id, replace(found, hint=f"{found.hint} {waiver}")
 
 

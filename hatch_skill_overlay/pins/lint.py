@@ -58,7 +58,7 @@ class Drift:
     def diagnostic(self, wrapper: Wrapper) -> Diagnostic:
         """Return the warning that the skill no longer matches the wrapper's pin."""
         change = f"{' and '.join(self.causes)} changed {', '.join(self.files)}"
-        message = f"{wrapper.name} no longer matches its pin: {change}"
+        message = f"{wrapper.name} has changed since you pinned it: {change}"
         needs = [f"{w} ({n.file}:{n.line})" for w, n in self.new_needs.items()]
         if needs:
             message += f"; it needs {', '.join(needs)}, which the pin did not grant"
@@ -113,14 +113,12 @@ def examine(wrapper: Wrapper, places: Places, registry: Path | None = None) -> C
     """Check the grant of an `X.yaml`, its pin, and its skill for secrets and invisible text."""
     found = [each for runner in wrapper.runners for each in check_runner(runner, wrapper.path)]
     if wrapper.pin is None:
-        message = (
-            "this file has no digest of the skill, so a change to the skill would go unnoticed"
-        )
-        hint = f"Pin it with '{wrapper.command('wrap')}'."
+        message = "this file has no checksum of the skill, so changes to it would go unnoticed"
+        hint = f"To pin the skill, run '{wrapper.command('wrap')}'."
         found.append(warning("wrap.unpinned", message, wrapper.path, wrapper.line, hint))
     if "://" in wrapper.target:
-        message = "the skill's pin was not checked, since 'check' does not download from a URL"
-        hint = "Copy the skill into your repository, and wrap that copy."
+        message = "this pin cannot be checked, because the skill is not on this computer"
+        hint = "Copy the skill into your repository, and run 'wrap' on that copy."
         found.append(warning("wrap.unverified", message, wrapper.path, wrapper.line, hint))
         return CheckedWrapper(wrapper, diagnostics=tuple(found))
     try:

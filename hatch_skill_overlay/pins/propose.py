@@ -176,13 +176,17 @@ def _unknown_names(
     """Yield an error for each unknown scope in `--grant`, and each unknown id in `--accept`."""
     for scope in request.granted:
         if scope not in SCOPES:
-            hint = f"{did_you_mean(scope, SCOPES)}--grant takes: {', '.join(SCOPES)}."
+            hint = f"{did_you_mean(scope, SCOPES)}The scopes are: {', '.join(SCOPES)}."
             yield error("wrap.input", f"there is no scope {redact(scope)!r}", hint=hint)
     for typed in request.accepted:
         if typed not in finding_ids:
             # Anything but an id may be the secret itself.
             what = typed if hazards.FINDING_ID.fullmatch(typed) else "with the id that you gave"
-            hint = f"It has: {', '.join(finding_ids)}." if finding_ids else "It has none."
+            hint = (
+                f"The ids of its findings are: {', '.join(finding_ids)}."
+                if finding_ids
+                else "It has none."
+            )
             yield error("wrap.input", f"the skill has no finding {what}", borrowed.file, hint=hint)
 
 
@@ -229,8 +233,8 @@ def _request_warnings(
     """Warn of each acceptance that has lapsed, and of what was asked for but is not needed."""
     for finding in old.accepted:
         if finding not in new.accepted:
-            message = f"the text that you accepted as {finding} has changed or is gone"
-            hint = "If the skill is rejected again, read the new finding."
+            message = f"your '--accept {finding}' no longer applies, as that line has changed"
+            hint = "If 'wrap' now reports a new risk, read it before you accept it."
             yield warning("wrap.lapsed", message, old.path, old.line, hint)
     known = {*new.runner.scopes, *(need.scope for need in needs)}
     asked = {scope for text in request.intents.values() for scope in read_intent(text).asked_scopes}
@@ -240,9 +244,9 @@ def _request_warnings(
     refused += [t for t in request.tools if not any(grants_tool([t], g) for g in new.runner.tools)]
     if names := ", ".join(dict.fromkeys(refused)):
         message = (
-            f"these scopes were not granted, since the skill does not seem to need them: {names}"
+            f"the skill does not get these permissions, as it does not seem to need them: {names}"
         )
-        hint = "To grant a scope anyway, use --grant SCOPE --why TEXT."
+        hint = "To give a permission anyway, add --grant SCOPE --why TEXT."
         yield warning("wrap.narrowed", message, hint=hint)
 
 
@@ -259,7 +263,7 @@ def _intent_warnings(
             message = f'"{phrase}" in {flag} has no effect: {reason}'
             yield warning("wrap.intent", message, hint=hint)
         if not (denials.without_effect or read_intent(text).bans):
-            message = f"{flag} has no effect, since its words forbid nothing"
+            message = f"{flag} has no effect, because its text does not forbid anything"
             yield warning("wrap.intent", message, hint=hint)
 
 
@@ -268,8 +272,8 @@ def _widened_warning(request: WrapRequest, old: Wrapper, new: Wrapper) -> Iterat
     more = grant.newly_allowed(grant.with_scopes(old.runner, request.granted), new.runner)
     more += [each for each in old.denied if not is_denied(each, new.denied)]
     if old.runner.scopes and more:
-        message = f"the skill now gets permissions that it did not have before: {', '.join(more)}"
-        hint = "To withhold one, run 'wrap' again and forbid it, as in --intent 'no shell.exec'."
+        message = f"this file now allows more than it did before: {', '.join(more)}"
+        hint = "To take one away, run 'wrap' again with a flag such as --intent 'no shell.exec'."
         yield warning("wrap.widened", message, old.path, old.line, hint)
 
 
@@ -278,11 +282,13 @@ def _ungranted_warnings(
 ) -> Iterator[Diagnostic]:
     """Yield a warning for each scope or tool that the skill needs and the grant lacks."""
     # Flags replace the grant, so the flags for one need alone would take back those for another.
-    hint = f"To grant all that it needs: {_flags_to_grant(needs)}"
+    hint = f"To give the skill everything that it needs, add: {_flags_to_grant(needs)}"
     for name, need in grant.ungranted_needs(needs, wrapper.runner).items():
         undenied = [each for each in writes if each.scope == name]
         evidence = undenied[0] if undenied else need
-        message = f"the skill needs {name}, which is not granted: {evidence.reason}"
+        message = (
+            f"the skill does not get the permission {name}, but seems to need it: {evidence.reason}"
+        )
         if undenied:
             message += f"; nothing denies {some_of({each.command for each in undenied})}"
         path = borrowed.path_of(evidence.file) if evidence.line else wrapper.path
@@ -323,8 +329,8 @@ def _find_skill_and_wrapper(request: WrapRequest, places: Places) -> tuple[Borro
         _portable_path(registry, places) if registry and not path else None,
     )
     if link := link_between(root, new.path):
-        message = "nothing was written here, since this folder is a symbolic link"
-        hint = "Replace it by a folder."
+        message = "nothing was written, because this folder is a symbolic link"
+        hint = "Replace the link with a real folder."
         raise SkillOverlayError(error("output.folder", message, link, hint=hint))
     # A path alone does not tell under which vendor the skill was wrapped before.
     for file in [new.path, *([] if request.ref else wrapper_files(places))]:
@@ -341,9 +347,7 @@ def _find_skill_and_wrapper(request: WrapRequest, places: Places) -> tuple[Borro
         return borrowed, replace(moved, wrapped_path=new.wrapped_path)
     target = redact_logins(old.target) or "nothing"
     message = f"this file already pins {target}, which is another skill or version"
-    hint = (
-        "Add --repin to wrap the new skill instead, or give the new skill another name with --ref."
-    )
+    hint = "Add --repin to pin the new skill instead, or choose another name with --ref."
     raise SkillOverlayError(error("wrap.input", message, old.path, old.line, hint))
 
 
@@ -358,7 +362,9 @@ def _find_skill(
         return replace(found, ref=_require_same_skill(found, ref, registry)) if ref else found
     if not ref:
         hint = "Give the path of a SKILL.md, or --ref vendor/name@1.2.0."
-        raise SkillOverlayError(error("wrap.input", "no skill was named", hint=hint))
+        raise SkillOverlayError(
+            error("wrap.input", "you did not say which skill to wrap", hint=hint)
+        )
     if named := find_by_ref(ref, registry, places):
         return named
     hint = "Give the folder that holds vendor/name with --registry, or install the skill."
@@ -371,7 +377,7 @@ def _require_same_skill(found: BorrowedSkill, ref: Ref, registry: Path | None) -
     # A ref that resolves nowhere just names the vendor of a copy.
     if named.data == found.data if named else ref.name in (found.ref.name, found.file.parent.name):
         return ref
-    message = f"the path and {ref} name different skills"
+    message = f"the skill at this path is not the skill {ref} that you gave with --ref"
     hint = f"Leave out --ref, or use the skill's own name in it: --ref VENDOR/{found.ref.name}"
     raise SkillOverlayError(error("wrap.input", message, found.file, hint=hint))
 

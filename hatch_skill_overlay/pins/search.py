@@ -35,7 +35,9 @@ def refuse_missing_wrapper(source: str, places: Places) -> None:
     if parts[0] == WRAPPERS_FOLDER or path.name == WRAPPER_FILE or (is_yaml(path) and parts[2:]):
         known = [short_path(file, Path.cwd()) for file in wrapper_files(places)]
         hint = f"{did_you_mean(source, known)}To create the file, run 'skill-overlay wrap SKILL'."
-        raise SkillOverlayError(error("install.source", "there is no such file", path, hint=hint))
+        raise SkillOverlayError(
+            error("install.source", "this file does not exist", path, hint=hint)
+        )
 
 
 def wrapper_files(places: Places) -> list[Path]:

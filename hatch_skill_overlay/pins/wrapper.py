@@ -126,8 +126,8 @@ def require_wrapper(path: Path) -> Wrapper:
     """Read an `X.yaml`, and raise if it wraps nothing."""
     if wrapper := _parse_wrapper(parse_yaml(read_text(path), path)):
         return wrapper
-    message = "this file has no 'wraps', so it names no skill"
-    hint = "Add 'wraps: {path: ...}', or use the X.yaml that 'skill-overlay wrap SKILL' writes."
+    message = "this file does not say which skill it is for, as it has no key 'wraps'"
+    hint = "Add 'wraps: {path: ...}', or create the file with 'skill-overlay wrap SKILL'."
     raise SkillOverlayError(error("runx.overlay.skill.missing", message, path, 1, hint))
 
 

@@ -104,7 +104,7 @@ def plan_build(project: Project, request: BuildRequest) -> Build:
     if Layer.PERSONAL in layers:
         refusal = shared_file_error(build.update.shared_personal_files[0])
         return Build(build.summaries, (refusal,), None)
-    message = "git may commit the files of this folder, so they are built without personal overlays"
+    message = "this folder is built without personal overlays, because you could commit it"
     return _plan_with_layers(project, request, layers, note("output.tracked", message, project.out))
 
 
@@ -161,15 +161,21 @@ def _has_duplicate_names(summaries: Sequence[SkillSummary]) -> bool:
 
 def _unfitted_warnings(rendering: Rendering) -> Iterator[Diagnostic]:
     """Warn of files that the host needs changed, but that a build in place never writes."""
-    project, hint = rendering.project, "Build into an output folder instead."
+    project, hint = rendering.project, "To get a version for that agent, build without --in-place."
     plain = [source.folder.name for source in project.skills if not source.is_template]
     if plain and (project.fit.has_keys or project.fit.replace):
-        message = f"--in-place does not adapt plain skills to {rendering.host}: {some_of(plain)}"
+        message = (
+            f"--in-place does not adapt these skills to {rendering.host}, "
+            f"as they are not templates: {some_of(plain)}"
+        )
         yield warning("host.in-place", message, hint=hint)
     for skill in rendering.skills:
         unwritten = {file.path for file in skill.files if not file.is_generated}
         if names := unwritten & {change.file for change in skill.host_changes}:
-            message = f"--in-place does not adapt these files to {rendering.host}: {some_of(names)}"
+            message = (
+                f"--in-place does not adapt these files to {rendering.host}, "
+                f"as they are not templates: {some_of(names)}"
+            )
             yield warning("host.in-place", message, skill.folder, hint=hint)
 
 

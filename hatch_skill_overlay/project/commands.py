@@ -47,7 +47,7 @@ from hatch_skill_overlay.project.template_text import NotAllowedError
 CARRIED_OUTPUTS = ".skill-overlay/commands.json"
 """Where an sdist has the output of its commands, so that a wheel from it has the same skills."""
 COMMAND_SECONDS = 30
-BUILD_FIRST = "Run 'skill-overlay build' in it. For an install from git, add --in-place and commit."
+BUILD_FIRST = "The author must run 'skill-overlay build'. For git, add --in-place and commit."
 
 _CARRIED_VERSION = 1
 _RUNNING_VARIABLE = "SKILL_OVERLAY_COMMAND_OF"
@@ -132,12 +132,11 @@ def _require_permission(project: Project, subject: str) -> None:
     """Raise unless the project's code may run. `subject` says which code, for the message."""
     if may_run_code(project):
         return
-    message = f"this needs {subject}, which runs only in a workspace that you trust"
-    hint = "Trust it with 'skill-overlay init'. 'build', 'check', 'show' and 'preview' also take "
-    hint += "--allow-commands."
+    message = f"the template needs {subject}, which runs only in a workspace that you trust"
+    hint = "To trust the workspace, run 'skill-overlay init'. Or pass --allow-commands to 'build'."
     if project.settings.permission is Permission.NEVER:
-        message = f"this needs {subject}, and an install runs no code of its source"
-        hint = f"The source has no finished files. {BUILD_FIRST}"
+        message = f"the template needs {subject}, but 'install' never runs a source's code"
+        hint = f"{BUILD_FIRST}"
     raise NotAllowedError(error("command.not-allowed", message, hint=hint))
 
 
@@ -251,10 +250,10 @@ def _run(project: Project, program: _Program) -> str:
     if not (reason or output.strip()) and errors.strip():
         reason = "printed only to standard error, but templates get its standard output"
     if reason:
-        hint = f"Run it in the project's root, and fix it: {shlex.join(program.line)}"
+        hint = f"To see the problem, run this in the project's root: {shlex.join(program.line)}"
         raise failure(reason, hint, "\n".join([*searchable(output).splitlines(), errors]))
     if (text := text_or_none(output)) is None:
-        raise failure("printed something other than UTF-8 text", "Let it print UTF-8.")
+        raise failure("printed something other than UTF-8 text", "Make the program print UTF-8.")
     text = without_personal_blocks(to_lf(_ESCAPES.sub("", text)), "").rstrip("\n")
     return _without_local_paths(text, project.root)
 

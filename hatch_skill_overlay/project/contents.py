@@ -84,7 +84,7 @@ class Contents:
             names = some_of([name_from_root(path, folder) for path in self.held_back])
             pattern = f"!{pattern_for(self.held_back[0], selection.root)}"
             line = setting_line("exclude", [*selection.exclude, pattern])
-            message = "these files are left out, as they look private or belong to the project"
+            message = "these files are not copied, as they look private or are not for agents"
             hint = f"To include one, list it with a '!': {line}"
             yield note("file.left-out", f"{message}: {names}", folder, hint)
 
@@ -152,15 +152,15 @@ def without_personal_blocks(text: str, name: str) -> str:
 
 def personal_blocks_cut_warning(path: Path) -> Diagnostic:
     """Return the warning that personal blocks were cut out of the file's copy."""
-    message = "the personal text that was built into this file is left out"
-    hint = "Delete it here, with the 'begin personal' and 'end personal' comments around it."
+    message = "this source file has personal text, which is left out of the build"
+    hint = "Delete the comments 'begin personal' and 'end personal', and the text between."
     return warning("publish.personal", message, path, hint=hint)
 
 
 def _count_copy(folder: Path, copies: Counter[Path]) -> None:
     copies[folder] += 1
     if copies[folder] > _MOST_COPIES:
-        message = f"links give one skill more than {_MOST_COPIES} copies of this folder"
+        message = f"more than {_MOST_COPIES} symbolic links in one skill lead to this folder"
         hint = "Remove the links that the skill does not need."
         raise SkillOverlayError(error("file.too-large", message, folder, hint=hint))
 
@@ -255,9 +255,9 @@ class Publication:
         """Yield a note that names withheld files or skills by their paths from `folder`."""
         if paths:
             names = some_of([name_from_root(path, folder) for path in paths])
-            message = "these files are not published, as Hatch excludes or git ignores them"
+            message = "these files are not published, as git ignores or Hatch excludes them"
             line = setting_line("artifacts", [pattern_for(paths[0], self.selection.root)])
-            hint = f"To publish one anyway, name it under [tool.hatch.build]: {line}"
+            hint = f"To publish a file anyway, list it under [tool.hatch.build], as in {line}"
             yield note("publish.left-out", f"{message}: {names}", folder, hint)
 
     def needed_notes(self, paths: Iterable[Path]) -> Iterator[Diagnostic]:
@@ -270,8 +270,8 @@ class Publication:
         }
         if needed:
             names = some_of(needed)
-            message = f"Hatch excludes or git ignores these, but the build needs them: {names}"
-            yield note("publish.needed", message, hint="Their text is published with the skills.")
+            message = f"these ignored or excluded files are published, as skills use them: {names}"
+            yield note("publish.needed", message, hint="If their text is private, stop using them.")
 
     def _matches(self, patterns: tuple[str, ...], path: Path) -> bool:
         return bool(patterns and match_patterns(patterns, path, self.selection.root))

@@ -200,21 +200,26 @@ def left_out_skill_notes(
     hidden = [e for e in elsewhere if any(map(_may_hold_copies, e.relative_to(root).parts))]
     for folders in filter(None, ([each for each in elsewhere if each not in hidden], hidden)):
         skills = count(len(folders), "skill")
-        message = f"{skills} outside the source folder left out: {_list_names(folders, root)}"
+        message = (
+            f"skipped {skills} outside the main folder of skills: {_list_names(folders, root)}"
+        )
         hint = f"To include them, set: {source_setting_for(folders, sources, root)}"
         yield note("source.left-out", message, hint=hint)
     if found.fixtures:
-        message = f"these test fixtures are left out: {_list_names(found.fixtures, root)}"
+        message = (
+            "these folders look like test fixtures, "
+            f"so they are skipped: {_list_names(found.fixtures, root)}"
+        )
         line = _source_setting([*sources, found.fixtures[0]], root)
-        yield note("source.left-out", message, hint=f"If one is a skill, name its folder: {line}")
+        yield note("source.left-out", message, hint=f"If one of them is a real skill, set: {line}")
     if found.unfinished:
-        message = "these are left out, as they have another tool's template and no SKILL.md"
-        hint = "Run that tool first. To render the template here, remove it from 'copy'."
+        message = "these folders are skipped, as the 'copy' setting lists their templates"
+        hint = "Generate each SKILL.md first, or remove the templates from that setting."
         yield note(
             "source.left-out", f"{message}: {_list_names(found.unfinished, root)}", hint=hint
         )
     if nested := [skill.folder for skill in found.nested]:
-        message = "these skills lie inside another skill, so they are treated as its files"
+        message = "these skills are inside another skill, so they count as its files"
         line = _source_setting([*sources, nested[0]], root)
         hint = f"To build one as a skill too, ask for it by name, or set: {line}"
         yield note("source.nested", f"{message}: {_list_names(nested, root)}", hint=hint)
@@ -235,8 +240,8 @@ def unreadable_place_warnings(found: Found) -> Iterator[Diagnostic]:
     folders = {skill.folder for skill in found.skills}
     for path, problem in sorted(found.failures.items()):
         if folders.isdisjoint(path.parents):
-            message = f"cannot look for skills here: {problem.strerror}"
-            hint = "Fix the link or the folder's permissions, or remove it."
+            message = f"this path cannot be searched for skills: {problem.strerror}"
+            hint = "If the path is a broken link, remove it. Otherwise, check its permissions."
             yield warning("source.unreadable", message, path, hint=hint)
 
 

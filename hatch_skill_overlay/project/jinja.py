@@ -211,7 +211,9 @@ class TemplateRun(jinja2.BaseLoader):
         hint = "Correct the name, or give a fallback with the 'default' filter."
         if name and owner is jinja2.utils.missing:
             known = [*self._job.variables, *self._job.tables, "read_file"]
-            hint = _spelling_hint(name, "variables", known) or "Add it to the 'variables' setting. "
+            hint = (
+                _spelling_hint(name, "variables", known) or "Define it in the 'variables' setting. "
+            )
             message, hint = f"'{name}' is not defined", hint + _RAW_HINT
         elif name and isinstance(owner, _LazyTable):
             message, table = f"'{owner._name}.{name}' is not defined", owner._name
@@ -561,8 +563,10 @@ def _from_json(text: object) -> object:
     try:
         return json.loads(str(text))
     except json.JSONDecodeError as problem:
-        hint = f"Let the program print only JSON. It gave: {problem.doc[:80]!r}"
-        raise template_failure(f"this is not JSON: {problem}", hint) from None
+        hint = f"Make the program print only JSON. It printed: {problem.doc[:80]!r}"
+        raise template_failure(
+            f"the text given to 'from_json' is not JSON: {problem}", hint
+        ) from None
 
 
 def _as_data(value: object) -> object:

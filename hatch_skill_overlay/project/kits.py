@@ -137,13 +137,18 @@ def kit_overlays(
 def read_kit(name: str, folder: Path, is_packaged: bool) -> Kit:
     files = tuple(filter(reader.is_file, (folder / PYPROJECT, folder / SETTINGS_FILE)))
     if links := [each for each in files if not lies_in(real_path(each), real_path(folder))]:
-        message, hint = "this is a link that leaves the kit", "Put a copy in its place."
+        message, hint = (
+            "this link leads out of the kit",
+            "Replace the link with a copy of the file.",
+        )
         raise SkillOverlayError(error("source.link", message, links[0], hint=hint))
     pyproject = read_toml(folder / PYPROJECT) if folder / PYPROJECT in files else {}
     tables = list(own_tables(folder, pyproject))
-    hint = f"Set it in the project. A kit can set: {', '.join(_KIT_KEYS)}."
+    hint = f"Move the setting to the project. A shared kit can set only: {', '.join(_KIT_KEYS)}."
     unused = tuple(
-        warning("settings.invalid", f"a kit cannot set '{key}'", t.path, t.line_of(key), hint)
+        warning(
+            "settings.invalid", f"a shared kit cannot set '{key}'", t.path, t.line_of(key), hint
+        )
         for t in tables
         for key in t.values
         if key not in _KIT_KEYS
@@ -178,7 +183,7 @@ def _kit_in_package(entry: str, bounds: Bounds, permission: Permission) -> Path:
     packages = running + own if permission is Permission.HOSTED else own + running
     if (package := next((each for each in packages if each.name == name), None)) is None:
         hint = did_you_mean(name, [each.name for each in packages])
-        hint += f"Install {name} here. For a build, list it in 'requires' under [build-system]."
+        hint += f"Install {name} in this environment, and add it to build-system.requires."
         raise _KitNotFoundError("is not installed", hint)
     files = [package.dist_info.parent / each for each in package.installed_files()]
     if root := package.editable_root():

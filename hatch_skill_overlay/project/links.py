@@ -134,8 +134,8 @@ def broken_link_warnings(
     """Yield the warning for a link that leads nowhere, unless the link is only an example."""
     if not is_in_source and (is_sample(file) or link.href.replace("-", "_").isidentifier()):
         return
-    message = f"the link '{link.href}' leads nowhere in the output"
-    hint = "Correct it. If it is an example, put it in backticks."
+    message = f"the link '{link.href}' points to a file that the built skill does not have"
+    hint = "Correct the link. If the link is only an example, put it in backticks."
     if layout_mends:
         hint = 'To include files from outside the skill\'s folder, set: layout = "source"'
     elif is_in_source:
@@ -308,7 +308,9 @@ class TreeBuilder:
             reached = (*shared, *self._linked_ancestors)
             outside = next(each for each in reached if not each.is_relative_to(usual_top))
             name, below = short_path(outside, root), name_from_root(usual_top, top)
-            message = f"the skills lie below {below}/ in the output, so that a link reaches {name}"
+            message = (
+                f"the skills are built into the subfolder {below}/, so that links to {name} work"
+            )
             found.append(note("layout.raised", message))
         if self._publication:
             found += self._publication.withheld_notes(self._withheld, root)

@@ -165,8 +165,8 @@ def plan_out_folder(
     sources = {s.source.file: _sources_of(s, project) for each in renderings for s in each.skills}
     for name, skill, file in _wanted_files(renderings):
         if link := link_between(out, out / name):
-            message = "this is a link, so a build would change files somewhere else"
-            hint = "Remove the link, or name another folder."
+            message = "this path is a link, so a build would change files somewhere else"
+            hint = "Remove the link, or choose another output folder."
             problems.append(error("output.folder", message, link, hint=hint))
         else:
             content = file.read()
@@ -252,8 +252,8 @@ def manifest_lists_exactly(out: Path, skills: Collection[str], digests: Mapping[
 
 def shared_file_error(path: Path) -> Diagnostic:
     """Return the error for an output that was asked to hold personal text, and that git shares."""
-    message = "git tracks this file or would add it, so it cannot hold personal text"
-    hint = "Untrack it and let git ignore it, or build with the layer 'workspace' alone."
+    message = "this file would contain personal text, but git does not ignore it"
+    hint = "Untrack the file and add it to .gitignore, or build without personal overlays."
     return error("publish.personal", message, path, hint=hint)
 
 
@@ -277,8 +277,8 @@ def _require_apart_from_sources(project: Project) -> None:
     if reader.exists(project.out) and not reader.is_dir(project.out):
         message, hint = "the output folder is a file", "Name another folder."
     elif holds_source or _would_hide_sources(project):
-        message = "the output folder holds the skills' sources"
-        hint = "Name another folder, or write beside the templates with 'build --in-place'."
+        message = "the output folder contains the skills' source files"
+        hint = "Choose another folder, or use 'build --in-place' to write beside the templates."
     else:
         return
     raise SkillOverlayError(error("output.folder", message, project.out, hint=hint))
@@ -501,19 +501,21 @@ def _unfinished_removals(folder: Path, names: Iterable[str]) -> list[Change]:
 
 def _hand_edit_diagnostic(change: Change) -> Diagnostic:
     if change.new is None:
-        message = "this file is no longer built, but it is kept because it was edited by hand"
-        hint = "Delete it, or build with --force, which saves a copy first."
+        message = "the build no longer makes this file, but keeps it because you edited it"
+        hint = "Delete the file, or build with --force to remove it and keep a backup."
         return warning("output.edited", message, change.path, hint=hint)
     pairs = zip_longest((change.old or b"").splitlines(), change.new.splitlines())
     line = next((number for number, (old, new) in enumerate(pairs, 1) if old != new), None)
-    message = "this file was edited by hand, or not written by a build"
-    hint = "Move your change into the template or an overlay. --force saves a copy, then writes."
+    message = "this file has changes that the build did not make"
+    hint = "Move your change to the template or an overlay, or add --force to overwrite."
     return error("output.edited", message, change.path, line, hint)
 
 
 def _out_of_date_error(change: Change) -> Diagnostic:
     if change.state == "stale" and change.is_hand_edited:
         return _hand_edit_diagnostic(change)
-    words = {"missing": "missing", "orphaned": "no longer built", "stale": "out of date"}
-    hint = "Run the same build without --check."
-    return error("output.stale", f"this output is {words[change.state]}", change.path, hint=hint)
+    words = {"missing": "missing", "orphaned": "left over", "stale": "out of date"}
+    hint = "To update the built files, run the same command without --check."
+    return error(
+        "output.stale", f"this built file is {words[change.state]}", change.path, hint=hint
+    )

@@ -136,7 +136,7 @@ class OutputCollector:
 
 def as_left_out(problem: Diagnostic) -> Diagnostic:
     """Return the problem as a warning that a file is left out. One odd file fails no skill."""
-    return replace(problem, severity="warning", message=f"left out: {problem.message}")
+    return replace(problem, severity="warning", message=f"{problem.message}, so it is left out")
 
 
 def at_source_lines(
@@ -156,11 +156,11 @@ def at_source_lines(
 def require_publishable(path: Path, project: Project) -> os.stat_result:
     """Return the file's status. Raise unless it is a regular file that the project may publish."""
     if is_in_overlay(real_path(path)):
-        message = "this is a link to an overlay, and overlays are never published as files"
+        message = "this file is a link to an overlay, and overlays are never published as files"
         raise SkillOverlayError(error("source.link", message, path, hint="Remove the link."))
     if not project.contains(path):
-        message = "this is reached by a link that leaves the project, or leads into its .git"
-        hint = "Copy it into the project, so that a build publishes only the project's files."
+        message = "this file is a link that points outside the project or into its .git folder"
+        hint = "Replace the link with a copy, so that only the project's files are published."
         raise SkillOverlayError(error("source.link", message, path, hint=hint))
     return reader.regular_file_status(path)
 

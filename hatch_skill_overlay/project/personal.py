@@ -129,7 +129,9 @@ class Screen:
                 found += [personal_mark_error(path)] if self.is_for_others else []
             elif (folder or has_mark or _is_personal_page(text, path.name)) and path not in needed:
                 result.left_out.add(path)
-                found.append(_left_out_warning(folder or path, "it was made with personal text"))
+                found.append(
+                    _left_out_warning(folder or path, "this path contains your personal text")
+                )
                 continue
             shared = without_personal_blocks(text, path.name)
             if shared != text and path in verbatim:
@@ -169,27 +171,27 @@ class Screen:
         first = (private or match.excerpts)[0]
         origin = f"from {short_path(first.origin, self.project.root)}"
         if not private:
-            message = f"this file has text {origin}, and is published since team files have it too"
+            message = (
+                f"this file repeats text {origin} that your team already has, so it is published"
+            )
             hint = "If the text is private, delete it from this file."
             return note(_ID, message, match.path, hint)
         if match.is_overlay_copy and self.is_for_others and not is_required:
             result.left_out.add(match.path)
-            return _left_out_warning(match.path, f"it is mostly your personal text {origin}")
+            return _left_out_warning(match.path, f"this file is mostly your personal text {origin}")
         result.holds_personal_text = True
         hint = "Delete the text here. If it is for the team, commit this file first."
         if match.is_installed_copy:
-            hint = "Copy the skill as its author gave it, without your edits."
+            hint = "Start from a fresh copy of the skill, without your edits."
         elif match.is_overlay_copy:
-            hint = (
-                "Delete the text here. If it is for the team, delete it from your overlay instead."
-            )
+            hint = "If the text is private, delete it here. If not, delete it from your overlay."
         line = _first_line_of(first, match.text)
         return self._personal_text_diagnostic(match.path, line, origin, hint)
 
     def _personal_text_diagnostic(
         self, path: Path | None, line: int | None, origin: str, hint: str, subject: str = "this"
     ) -> Diagnostic:
-        message = f"{subject} holds personal text {origin}"
+        message = f"{subject} contains personal text {origin}"
         if self.is_for_others:
             message += ", which other people would be able to read"
             return error(_ID, message, path, line, hint)
@@ -273,8 +275,8 @@ def personal_excerpts(lookup: OverlayFinder) -> list[Excerpt]:
 
 def personal_mark_error(path: Path | None) -> Diagnostic:
     """Return the error for a file that is marked as changed by a personal layer."""
-    message = "this file cannot be shared, because your personal changes cannot be removed from it"
-    hint = "Start from the skill's own source, or from a build with '--overlays workspace'."
+    message = "this file cannot be published, because your personal changes are mixed in"
+    hint = "Publish from the skill's source, or build it with '--overlays workspace'."
     return error(_ID, message, path, hint=hint)
 
 
@@ -353,5 +355,5 @@ def _is_personal_folder(folder: Path) -> bool:
 
 
 def _left_out_warning(path: Path, reason: str) -> Diagnostic:
-    hint = "Delete it, or move it out of the project."
-    return warning(_ID, f"left out: {reason}", path, hint=hint)
+    hint = "Delete the file, or move it out of the project."
+    return warning(_ID, f"{reason}, so it is left out", path, hint=hint)

@@ -264,7 +264,7 @@ class Project:
         if len(self.skill_folders) < len(self.settings.skill_folders):
             hint = f"Name it in {short_path(self.home.store / SETTINGS_FILE, self.root)} instead."
             yield _outside_project_warning(
-                self.settings_files, "skill-folders", "a folder of skills", hint
+                self.settings_files, "skill-folders", "this folder of skills", hint
             )
 
     def without_outer_workspace(self, allowed: Collection[Path]) -> Project:
@@ -305,21 +305,23 @@ class Project:
         remarks = self.settings_remarks
         if gone:
             names = some_of([name_from_root(each.parent, self.root) for each in gone])
-            remarks += (note("host.excluded", f"left out for {host}: {names}"),)
+            remarks += (note("host.excluded", f"the settings for {host} exclude {names}"),)
         return replace(fitted, excluded_by_host=gone, settings_remarks=remarks)
 
     def host_warnings(self, host: str) -> Iterator[Diagnostic]:
         """Warn of an unknown host, and of a table whose name is a misspelling of the host's."""
         known, tables = [*BY_HOST, UPLOAD], self.settings.hosts
         if host not in (*known, *tables):
-            message = f"'{host}' is not a known agent, and has no table in the settings"
+            message = f"the tool does not know an agent called '{host}'"
             hint = did_you_mean(host, [*known, *tables])
             hint += f"To build for an agent of your own, add an empty [{OWN_TABLE}.hosts.{host}]."
             yield warning("host.unknown", message, hint=hint)
         elif host not in tables and (near := closest(host, tables.keys() - known, cutoff=0.8)):
-            message = f"the table of '{near}' is not used for {host}"
+            message = (
+                f"the settings for '{near}' are ignored, because you are building for '{host}'"
+            )
             place = place_of_setting(near, self.settings_files)
-            yield warning("host.unknown", message, *place, "Correct the table's name.")
+            yield warning("host.unknown", message, *place, "Check the spelling.")
 
     @cached_property
     def _bounded_files(self) -> BoundedFiles:
@@ -369,8 +371,10 @@ class Project:
         return tuple(filter(is_package_skills, folders))
 
     def _source_error(self, folder: Path, reason: str) -> SkillOverlayError:
-        message = f"the source folder {short_path(folder, self.root)} is not read: it {reason}"
-        hint = "Name a folder inside the project. To use skills elsewhere, go to their own folder."
+        message = (
+            f"'source' cannot be '{short_path(folder, self.root)}', because that folder {reason}"
+        )
+        hint = "Set 'source' to a folder inside the project, or run the command in that folder."
         path, line = place_of_setting("source", self.settings_files if self.settings.source else ())
         return SkillOverlayError(error("source.link", message, path or folder, line, hint))
 
@@ -488,5 +492,5 @@ def is_shared_from_home(path: Path, home: Home) -> bool:
 def _outside_project_warning(
     files: Sequence[Path], key: str, subject: str, hint: str
 ) -> Diagnostic:
-    message = f"{subject} is not read, because it lies outside the project"
+    message = f"{subject} is not read, because it is outside the project"
     return warning("source.link", message, *place_of_setting(key, files), hint)

@@ -277,7 +277,7 @@ def require_skills(project: Project) -> tuple[SkillSource, ...]:
     if project.skills:
         return project.skills
     folder = project.source if project.settings.source else project.root
-    message = "there is no SKILL.md.tmpl or SKILL.md below this folder"
+    message = "there is no SKILL.md.tmpl or SKILL.md in this folder or its subfolders"
     hint = "Start a skill with 'skill-overlay new NAME', "
     hint += "or name its folder in the 'source' setting."
     if not reader.exists(folder):
@@ -316,8 +316,8 @@ def installed_left_out_notes(paths: Collection[Path], root: Path) -> Iterator[Di
     """Yield a note that these installed skills or files are left out of a built site."""
     if paths:
         names = some_of({short_path(path, root) for path in paths})
-        hint = "To see them, run 'mkdocs serve'. To publish your own, move them into a project."
-        message = f"these are installed skills, so they are not published: {names}"
+        hint = "'mkdocs serve' still shows them. To publish a skill, move it into a project."
+        message = f"these skills are not published, as you installed them from elsewhere: {names}"
         yield note("publish.left-out", message, hint=hint)
 
 
@@ -393,7 +393,9 @@ def _check_portable(files: Iterable[OutputFile], folder: str = "") -> Iterator[D
     """Warn of each file of the output that some system cannot hold."""
     for file in files:
         if not is_portable(name := f"{folder}/{file.path}".lstrip("/")):
-            message = f"Windows refuses the name {name!r}, so 'install' leaves it out everywhere"
+            message = (
+                f"'install' will skip this file, because Windows does not allow the name {name!r}"
+            )
             yield warning("file.unloadable", message, file.source, hint="Rename it.")
 
 
@@ -403,8 +405,8 @@ def _check_variables(skill: BuiltSkill, host: str) -> Iterator[Diagnostic]:
         uses = reversed(list(unfilled_variables(skill.merged.text, host)))
         for name, number in {name: number for number, name in uses}.items():
             line = skill.with_origin(skill.merged.line(number))
-            message = f"{host} may not fill in Claude Code's {name}"
-            hint = f"Replace it for {host} with the 'replace' setting of that host."
+            message = f"{name} is a variable of Claude Code, and {host} might not fill it in"
+            hint = f"Give the variable a value for {host} in that agent's 'replace' setting."
             yield warning("host.variable", message, line.path, line.number, hint)
 
 
@@ -434,10 +436,12 @@ def _duplicate_name_error(
     skill: BuiltSkill, other: BuiltSkill, name: str, project: Project
 ) -> Diagnostic:
     path, line = skill.base.origin(skill.frontmatter.key_lines.get("name", 1))
-    message = f"{short_path(other.source.file, project.root)} is called '{name}' too"
+    message = (
+        f"{short_path(other.source.file, project.root)} has the same name as this skill, '{name}'"
+    )
     patterns = [*project.settings.exclude, pattern_for(skill.folder, project.root)]
     setting = setting_line("exclude", patterns)
-    hint = f"Rename one of them, folder and frontmatter, or leave it out: {setting}"
+    hint = f"Rename one skill and its folder, or skip this skill with the setting {setting}"
     if skill.source.plugin != other.source.plugin:
         hint = 'They belong to different plugins. To keep those apart, set: layout = "source"'
     return error("name.duplicate", message, path, line, hint)
@@ -497,13 +501,13 @@ def _suggest_settings(rendering: Rendering) -> Iterator[Diagnostic]:
         if len(foreign) * 2 >= sum(source.is_template for source in project.skills):
             patterns = list(EVERY_TEMPLATE)
         line = setting_line("copy", [*settings.copy, *patterns])
-        message = "the templates that failed may be another tool's"
+        message = "the templates that failed may be meant for another tool"
         yield note("template.foreign", message, hint=f"To copy them without rendering, set: {line}")
     broken = [pattern_for(s.folder, root) for s in skills if s.folder != root and _is_broken(s)]
     if 0 < len(broken) < len(project.skills):
         line = setting_line("exclude", [*settings.exclude, *broken])
-        message = "the other skills can be built without those that have errors"
-        yield note("source.excludable", message, hint=f"To leave these out, set: {line}")
+        message = "you can build the other skills if you exclude the ones that have errors"
+        yield note("source.excludable", message, hint=f"To exclude them, set: {line}")
 
 
 def _is_broken(skill: BuiltSkill) -> bool:

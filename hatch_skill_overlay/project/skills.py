@@ -60,7 +60,7 @@ InstallersOverlays = Callable[[Sequence[str], Collection[str]], Sequence[Overlay
 """Finds the installing user's overlays, given a skill's overlay folder names and its own names."""
 
 _YAML_FILTER_HINT = (
-    "Let the 'yaml' filter quote the whole value: key: {{ (\"Text \" ~ variable) | yaml }}"
+    "Quote the whole value with the 'yaml' filter, as in {{ (\"Text \" ~ variable) | yaml }}"
 )
 
 
@@ -244,10 +244,10 @@ def unloadable_warnings(path: Path, host: str) -> Iterator[Diagnostic]:
         return
     drops = host_named(host).drops
     if drops(Flaw.BYTE_ORDER_MARK) and bytes_or_empty(path).startswith(codecs.BOM_UTF8):
-        message = f"{host} drops a skill that starts with a byte order mark; a build writes none"
-        yield warning("file.unloadable", message, path, 1, "Save it as UTF-8 without the mark.")
+        message = f"{host} will not load this file, because it starts with a byte order mark"
+        yield warning("file.unloadable", message, path, 1, "Save the file as plain UTF-8.")
     if drops(Flaw.LINKED_FILE) and reader.is_link(path):
-        message = f"{host} drops a skill whose {SKILL_FILE} is a link; a build writes a copy"
+        message = f"{host} will not load this {SKILL_FILE}, because it is a symbolic link"
         yield warning("file.unloadable", message, path, hint="Link the skill's folder instead.")
 
 
@@ -334,8 +334,10 @@ def _fit_to_host(skill: BuiltSkill, renderer: Renderer) -> BuiltSkill:
     changes: list[str] = []
     values = dict(parse_frontmatter(split_lines(text)).values) if fit.has_keys else {}
     if not can_drop_keys_safely(text, fit):
-        message = f"the keys that are not for {renderer.host} cannot be removed from this YAML"
-        hint = "Start a line with each key, indent all other lines, and spell out any alias."
+        message = (
+            f"this frontmatter is too complex for the build to remove keys for {renderer.host}"
+        )
+        hint = "Put each key on its own line, indent the other lines, and use no YAML aliases."
         problem = error("host.keys", message, skill.base.path, 1, hint)
         skill = replace(skill, diagnostics=(*skill.diagnostics, problem))
     elif fitted := renderer.fit(text, is_skill=True):
@@ -389,7 +391,9 @@ def _main_file(skill: BuiltSkill, merged: Merged, host: str) -> OutputFile:
 def _check_file_name_case(path: Path) -> Iterator[Diagnostic]:
     right = SKILL_TEMPLATE if is_template(path) else SKILL_FILE
     if path.name != right and path.name.lower() == right.lower():
-        message = f"agents look for {SKILL_FILE}, in that spelling; a build writes it so"
+        message = (
+            f"agents will not find this file, because they look for the exact name {SKILL_FILE}"
+        )
         yield warning("advice.file-name", message, path, hint=f"Rename the file to {right}.")
 
 
@@ -398,7 +402,7 @@ def _check_ambiguous_overlays(
 ) -> Iterator[Diagnostic]:
     """Warn of each overlay that names the skill without its plugin, if several plugins have it."""
     if source.has_namesake:
-        message = f"several plugins have a skill '{name}', so this overlay is not used"
+        message = f"this overlay is not used, because several plugins have a skill called '{name}'"
         folder = source.overlay_names(name)[0]
         hint = f"For {source.label(name)}, name the overlay's folder {folder}."
         for overlay in project.lookup.find(layers, [name])[0]:
@@ -430,5 +434,5 @@ def _check_split_values(base: Rendered, frontmatter: Frontmatter) -> Iterator[Di
         # A tag at the start of its line is meant to give whole lines.
         is_split = line > 2 and (origin := base.origin(line)) == base.origin(line - 1)
         if is_split and not origin.read().lstrip().startswith("{"):
-            message = f"a variable's value has a line break, and what follows it became {part}"
+            message = f"a variable contains a line break, so YAML reads the rest as {part}"
             yield warning("frontmatter.split-value", message, *origin, _YAML_FILTER_HINT)

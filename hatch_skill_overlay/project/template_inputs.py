@@ -85,12 +85,15 @@ class TemplateInputs:
     def _explain_missing(self, name: str) -> tuple[str, str]:
         """Return the message and the hint for a partial that the template did not get."""
         if (path := self._find(name)) and (reason := self._why_not_includable(path)):
-            return f"'{name}' cannot be included: {reason}", "Move the text into a partial."
+            return (
+                f"'{name}' cannot be included: {reason}",
+                "Copy the text into a file in the project, and include that file.",
+            )
         places = ", ".join(f"{self._project.label_of(each)}/" for each in self._folders)
         if not _is_plain_relative(name):
             hint = f"Name a file below one of these, without '..' or hidden folders: {places}"
             return f"'{name}' cannot be included from there", hint
-        hint = f"{_did_you_mean_file(name, self._folders)}It is looked for in: {places}"
+        hint = f"{_did_you_mean_file(name, self._folders)}The tool searched these folders: {places}"
         return f"there is no file '{name}' to include", hint
 
     def _partial(self, name: str) -> TemplateText | None:
@@ -111,9 +114,11 @@ class TemplateInputs:
         """Warn if a file of another language, which may be meant as an example, has tags."""
         text = mask_literal_braces(self._texts[path])[0]
         if tag := JINJA_OPENER.search(text):
-            message = "an included file runs as a template, so these braces are replaced"
+            message = "'include' treats this file as a template, and replaces its braces"
             call = f'read_file("{self._project.label_of(path)}")'
-            hint = f"To show it as written, use {call}. If it is a template, add .tmpl to its name."
+            hint = (
+                f"To insert it unchanged, use {call}. If it is a template, add .tmpl to its name."
+            )
             line = text.count("\n", 0, tag.start()) + 1
             yield warning("template.included-code", message, path, line, hint)
 
@@ -140,7 +145,7 @@ class TemplateInputs:
             hint = "Name a file that everybody who has the project gets, by its path from the root."
             raise template_failure(f"'{name}' cannot be read: {reason}", hint)
         if not reader.is_file(path):
-            hint = f"{_did_you_mean_file(name, [root])}The path starts at the root."
+            hint = f"{_did_you_mean_file(name, [root])}The path is relative to the project's root."
             raise template_failure(f"there is no file '{name}' to read", hint)
         text = read_text(path)
         # In Python our comments can only be part of a string.

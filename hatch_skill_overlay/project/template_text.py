@@ -12,7 +12,7 @@ from hatch_skill_overlay.disk.reader import MIB
 from hatch_skill_overlay.document.text import split_lines
 
 TEMPLATE_MEMORY = 512 * MIB
-COSTLY_HINT = "Shorten its loops and its values, or move the data to a file of its own."
+COSTLY_HINT = "Shorten the template's loops, or move large data to a separate file."
 JINJA_OPENER = re.compile(r"\{[{%#]")
 
 _LITERAL_BRACES = re.compile(

@@ -203,8 +203,8 @@ def _without_quoted_slots(text: str, rendered: Rendered) -> Rendered:
         if _RAW_PLACEHOLDER.search(origin.read()):
             lines[index] = f"{line[: match.start()]}`{match[0]}`{line[match.end() :]}"
         elif not PLACEHOLDER.search(origin.read()):
-            message = f"this line inserts text that contains {match[0]}, so overlays would go there"
-            hint = "To show the text as it is written, put this line in a code fence."
+            message = f"the text that this line inserts contains {match[0]}"
+            hint = "To keep overlays from being put there, put this line in a code fence."
             found.append(error("placeholder.leftover", message, *origin, hint))
     return rendered._replace(data="".join(lines).encode(), diagnostics=tuple(found))
 
@@ -261,7 +261,7 @@ class _RenderWorker:
                 # A runaway may have left the process short of memory, or halfway through a message.
                 if result is None or result.hit_limit:
                     self._stop()
-        message = f"the template was stopped: it ran for over {job.seconds:g} s, or out of memory"
+        message = f"the template ran for over {job.seconds:g} seconds, or used too much memory"
         stopped = error("template.limit", message, job.template.path, hint=COSTLY_HINT)
         return result or JobResult(None, (stopped,))
 

@@ -33,7 +33,7 @@ def index_files(skills: Iterable[BuiltSkill]) -> tuple[dict[str, bytes], list[Di
     # A skill that needs no new name has the first claim to its own.
     for skill in sorted(skills, key=lambda each: (_listed_name(each) != each.label, each.label)):
         if refusal := _why_not_listed(skill, listed):
-            message = f"this skill is left out of {INDEX}, as {refusal[0]}"
+            message = f"installers will not find this skill on your site, because {refusal[0]}"
             problems.append(warning("upload.rejected", message, skill.source.file, hint=refusal[1]))
         else:
             listed[_listed_name(skill)] = _with_listed_name(skill)
@@ -72,7 +72,10 @@ def _listed_name(skill: BuiltSkill) -> str:
 def _why_not_listed(skill: BuiltSkill, listed: Mapping[str, BuiltSkill]) -> tuple[str, str] | None:
     """Return the reason and a hint, if the index cannot have the skill."""
     if not (name := _listed_name(skill)).isascii():
-        return "its name is not ASCII", "Name its folder with a-z, 0-9 and hyphens."
+        return (
+            "its name is not ASCII",
+            "Name its folder with a to z, digits and hyphens.",
+        )
     if name in listed:
         return f"another skill is listed as '{name}'", "Rename one of them."
     if not skill.frontmatter.text("description"):
@@ -112,7 +115,7 @@ def _shortened(description: str) -> str:
 def _installer_warnings(skill: BuiltSkill) -> Iterator[Diagnostic]:
     """Warn if `npx skills` would skip a skill that the index lists."""
     if not skill.frontmatter.readable or Flaw.REPEATED_KEY in skill.frontmatter.flaws.values():
-        message = "'npx skills' skips a skill whose frontmatter is not valid YAML"
+        message = "'npx skills' will skip this skill, because its frontmatter is not valid YAML"
         hint = "Put quotes around each value that has a colon or starts with punctuation."
         yield warning("upload.rejected", message, skill.source.file, 1, hint)
     if len(skill.files) > _MOST_FILES or sum(file.size for file in skill.files) > _MOST_BYTES:

@@ -112,14 +112,23 @@ def _report_fitting(skill: BuiltSkill, new: Mapping[str, object]) -> Iterator[Di
     old, path = skill.frontmatter.values, skill.source.file
     dropped = {**skill.dropped_keys, **{key: old[key] for key in old if key not in new}}
     if names := ", ".join(map(repr, dropped)):
-        message = f"the zip leaves out {names}, which uploads do not accept in the frontmatter"
+        message = (
+            f"claude.ai does not accept {names} in the frontmatter, so the zip leaves that out"
+        )
         yield note("upload.fitted", message, path)
     if old.get("description") != new.get("description"):
-        message = "an upload rejects < and > in a description, so the zip has \u2039 and \u203a"
-        yield warning("upload.fitted", message, path, hint="Reword the description without them.")
+        message = "claude.ai rejects < and > in a description, so the zip uses \u2039 and \u203a"
+        yield warning(
+            "upload.fitted", message, path, hint="Reword the description without angle brackets."
+        )
     for key, loss in _LOSSES.items():
         if dropped.get(key):
-            hint = "If that is not safe, do not upload this zip, or put the rule in the text."
+            hint = (
+                "If that is not safe, do not upload the zip, or state the rule in the skill's text."
+            )
             yield warning(
-                "upload.unguarded", f"the zip has no '{key}' key, so {loss}", path, hint=hint
+                "upload.unguarded",
+                f"the zip cannot keep the key '{key}', so {loss}",
+                path,
+                hint=hint,
             )

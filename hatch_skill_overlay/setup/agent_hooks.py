@@ -139,7 +139,7 @@ def _offer_hooks(agent: Agent, start: StartHook, places: Places) -> SetupOffer:
     settings = _parse_jsonc(as_lf_text(changes[0].new if changes else bytes_or_none(path)))
     remarks = [*switched_off(agent, settings, places), *awaiting_trust(agent, settings, places)]
     if all(map(_is_in_a_cache, our_hooks(settings, start.event).values())):
-        message = "the hook's program lies in a cache, such as uvx's, which may be emptied"
+        message = "the hook may stop working, because this tool runs from a temporary install"
         hint = "Install this tool with 'uv tool install' or 'pipx install', and run 'init' again."
         remarks.append(warning("init.hook-idle", message, path, hint=hint))
     return SetupOffer(title, changes, remarks)
@@ -218,7 +218,7 @@ def _require_valid_settings(text: str, path: Path, events: Sequence[str] = ()) -
     try:
         settings = _parse_jsonc(text)
     except json.JSONDecodeError as problem:
-        reason = f"this is not valid JSON: {problem.msg}"
+        reason = f"this file is not valid JSON: {problem.msg}"
         raise unreadable_error(reason, path, problem.lineno) from None
     except (ValueError, RecursionError):
         raise unreadable_error("this JSON is too deep, or has too long a number", path) from None

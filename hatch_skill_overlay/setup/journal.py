@@ -232,5 +232,7 @@ def _without_change(change: SetupChange, now: bytes | None, path: Path) -> bytes
         data = rewrite_content(now, path, lambda text: remove(text, before, after, path))
         if data != now or b"skill-overlay" not in (now or b""):
             return data
-    message = "what 'init' added here has been changed since, so it is kept"
-    raise by_hand_error(message, path, "Remove it by hand.")
+    message = "'init --undo' left this file alone, because you have edited it"
+    raise by_hand_error(
+        message, path, "If you no longer want what 'init' added, delete that by hand."
+    )

@@ -104,5 +104,5 @@ def by_hand_error(reason: str, path: Path, hint: str) -> SkillOverlayError:
 
 def unreadable_error(reason: str, path: Path, line: int | None = None) -> SkillOverlayError:
     """Return the error for a settings file that cannot be parsed, and so is left unchanged."""
-    hint = "The file was left as it is. Fix it, then run this again."
+    hint = "The file was not changed. Fix the file, and run the command again."
     return SkillOverlayError(error("settings.invalid", reason, path, line, hint))

@@ -180,7 +180,7 @@ def _offer_ignores(project: Project, builds: bool) -> SetupOffer:
     ledger = f"{WORKSPACE_STORE}/any/{LEDGER}"
     if is_ignored(root / ledger):
         message = f"git ignores the edits in {WORKSPACE_STORE}/, so your team will not get them"
-        hint = f"To share them, narrow the rule that 'git check-ignore -v {ledger}' shows."
+        hint = f"Remove the rule from .gitignore. To find it, run: git check-ignore -v {ledger}"
         warnings.append(warning("init.ignored", message, path, hint=hint))
     return SetupOffer("Keep generated files out of git", changes, warnings)
 
@@ -191,8 +191,8 @@ def _offer_build_hook(root: Path) -> SetupOffer:
     changes = propose_rewrite(FileKind.HATCH, path, lambda text: _with_build_hook(text, path, ours))
     warnings = []
     if ours and "file:" in ours and any(ours.encode() in (each.new or b"") for each in changes):
-        message = "the new requirement is a path on this computer, since this tool came from there"
-        hint = f"Before others build this, make it '{DISTRIBUTION} @ git+URL'."
+        message = "the build now requires this tool by a path that exists only on your computer"
+        hint = f"So that others can build, change the requirement to '{DISTRIBUTION} @ git+URL'."
         warnings.append(warning("init.by-hand", message, path, hint=hint))
     return SetupOffer("Build these skills with Hatch", changes, warnings)
 
@@ -336,7 +336,7 @@ def _with_plugin(text: str, path: Path) -> str:
         new = with_lines_below(text, plugins.end_mark.index, _PLUGIN_ITEMS)
     if not _has_plugins(new, [*names, _PLUGIN], path):
         hint = f"Add '{_PLUGIN}' to the plugins, and keep 'search' among them."
-        raise by_hand_error("we cannot safely add to the plugins here", path, hint)
+        raise by_hand_error("the tool cannot safely add its plugin to this file", path, hint)
     return new
 
 

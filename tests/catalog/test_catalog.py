@@ -76,4 +76,4 @@ def test_the_example_catalog_installs(cli, project, snapshot):
     assert result.stdout == snapshot
     summary, trusted = result.stderr.splitlines()
     assert summary == "1 pick recorded, 2 installed, 1 joined: no problems."
-    assert "note: this workspace is now trusted" in trusted
+    assert "note: this folder is now trusted" in trusted

@@ -69,7 +69,7 @@ def test_other_encodings_are_written_as_plain_utf8(cli, project, encoding):
 def test_utf16_that_cannot_be_told_without_its_mark_is_an_error(cli, project):
     project.template()
     project.overlay("“ours”".encode("utf-16-le"))
-    assert "SKILL.local.md:1: error: this file has a zero byte" in cli("build", code=1).stderr
+    assert "SKILL.local.md:1: error: this file has a NUL character" in cli("build", code=1).stderr
 
 
 def test_a_plain_skill_without_overlays_comes_out_byte_for_byte(cli, project):
@@ -104,7 +104,7 @@ def test_a_renamed_skill_loses_only_the_output_that_we_wrote(cli, project):
     project.write("build/skills/qa/mine.md", "c")
     (project / "skills/qa").rename(project / "gone")
     project.template("test")
-    assert "kept because it was edited by hand" in cli("build").stderr
+    assert "keeps it because you edited it" in cli("build").stderr
     assert sorted(os.listdir(project / "build/skills/qa")) == ["edited.md", "mine.md"]
 
 
@@ -203,7 +203,10 @@ def test_a_folder_that_git_would_take_is_built_without_personal_text(cli, projec
     project.write("o/.gitignore", "*.log\n")
     project.commit()
     home.overlay("mine")
-    assert "o: note: git may commit the files of this folder" in cli("build", "--out", "o").stderr
+    assert (
+        "o: note: this folder is built without personal overlays"
+        in cli("build", "--out", "o").stderr
+    )
     assert "mine" not in project.read("o/qa/SKILL.md")
     assert project.read("o/.gitignore") == "*.log\n"
 

@@ -111,7 +111,7 @@ def test_nothing_found_is_not_reported_as_a_count(cli, home, command):
 
 
 def test_show_with_no_skill_anywhere_names_the_skill(cli):
-    assert "there is no skill 'qa'" in cli("show", "qa", code=1).stderr
+    assert "there is no skill called 'qa'" in cli("show", "qa", code=1).stderr
 
 
 def test_the_origin_is_the_sources_name_or_unknown(cli, project, home):

@@ -76,4 +76,4 @@ def test_new_from_a_built_skill_keeps_personal_text_out_of_the_template(cli, pro
     result = cli("new", "copy", "--from", "build/skills/qa")
     shared = cli("show", "qa", "--overlays", "workspace").stdout
     assert project.read("skills/copy/SKILL.md.tmpl") == shared
-    assert "personal changes to this skill are left out" in result.stderr
+    assert "personal changes are left out" in result.stderr

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from tests.hatch.support import HOOK, QA, SDIST, WHEEL
@@ -101,7 +103,7 @@ def test_a_hook_for_one_target_warns_about_the_other(project, table, other):
     project.write("acme_tools/__init__.py", "")
     project.template()
     project.configure(table + "hooks.skill-overlay = {}")
-    assert f"the build hook does not run for the {other}" in project.build()
+    assert re.search(f"warning: .*the {other}.*hatch.hook-missing", project.build())
     project.configure(table + 'hooks.skill-overlay.ignore = ["hatch.hook-missing"]')
     assert "warning" not in project.build()
 

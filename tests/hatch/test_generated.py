@@ -30,7 +30,7 @@ def test_personal_text_from_a_command_stops_an_archive(project, home, target):
     project.write("notes.py", f"print(open({str(notes)!r}).read())")
     project.template(body="{{ commands.notes }}\n")
     output = project.build("-t", target, code=1)
-    assert output.count("error: the output of the command 'notes' holds personal text") == 1
+    assert output.count("error: the output of the command 'notes' contains personal text") == 1
     assert not list(project.path.glob("dist/*"))
 
 
@@ -46,7 +46,10 @@ def test_an_sdist_has_only_the_quoted_regions_of_a_file_that_it_leaves_out(proje
     assert not any(b"SECRET" in data for data in project.sdist().values())
     assert project.wheel()[QA].endswith(b"Two.\nOne.\nTwo.\n")
     assert project.wheel_from_sdist() == project.wheel()
-    assert "this is an sdist" in cli("install", str(project.artifact("*.tar.gz")), code=1).output
+    assert (
+        "this archive is an sdist"
+        in cli("install", str(project.artifact("*.tar.gz")), code=1).output
+    )
 
 
 def test_a_zip_without_a_name_is_told_so(project):

@@ -90,8 +90,8 @@ def test_zips_are_fitted_for_an_upload_unless_the_target_names_a_host(project):
     project.write("skills/qa/SKILL.md.tmpl", head + "For {{ host }}.\n")
     project.overlay("---\nset: {disable-model-invocation: true}\n---\n")
     output = project.build("-t", "skill")
-    assert "the zip leaves out 'version', 'disable-model-invocation'" in output
-    assert "warning: an upload rejects < and > in a description" in output
+    assert "claude.ai does not accept 'version', 'disable-model-invocation'" in output
+    assert "warning: claude.ai rejects < and > in a description" in output
     assert "the model may start the skill by itself" in output
     assert "upload.rejected" not in output
     text = read_zip(project / "dist/qa.zip")["qa/SKILL.md"].decode()

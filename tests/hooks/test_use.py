@@ -126,7 +126,7 @@ def test_a_checkouts_skill_takes_what_a_hook_can_hand_over(market, home, cli):
     edit = ("edit", "qa", "--why", "Ours")
     cli(*edit, "--file", "references/guide.md", "--old", "forms", "--new", "herons")
     for flags in (["--file=run.sh", "--old=test", "--new=all"], ["--old=Use it", "--new=Run it"]):
-        assert "a hook cannot change" in cli(*edit, *flags, code=1).stderr
+        assert "you cannot change" in cli(*edit, *flags, code=1).stderr
     assert "BY HOOK" in cli("apply", "--verbose").stdout
     assert re.search(r"(?s)guide\.md.*Check the herons", context("kit:qa"))
     cli("init", "--undo", "--yes")

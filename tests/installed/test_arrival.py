@@ -73,8 +73,8 @@ def test_your_overlay_for_another_workspaces_skill_is_no_orphan(home, project, c
 @pytest.mark.parametrize(
     ("files", "reason"),
     [
-        ({".claude/skills/qa/skill.md": V1}, "spelling"),
-        ({".claude/skills/group/qa/SKILL.md": V1}, "this deep"),
+        ({".claude/skills/qa/skill.md": V1}, "not named exactly"),
+        ({".claude/skills/group/qa/SKILL.md": V1}, "nested too deep"),
         ({".codex/skills/qa/SKILL.md": V1.replace("description", "about")}, "no description"),
         (
             {
@@ -102,7 +102,7 @@ def test_your_overlay_for_another_workspaces_skill_is_no_orphan(home, project, c
 def test_a_skill_that_its_agent_does_not_load(files, reason, home, warned, cli):
     for name, text in files.items():
         home.write(name, text)
-    if (home / ".claude/skills/qa/SKILL.md").exists() and reason == "spelling":
+    if (home / ".claude/skills/qa/SKILL.md").exists() and reason == "not named exactly":
         pytest.skip("this file system does not tell the two names apart")
     home.write(".skill-overlay/overlays/qa/SKILL.local.md", "Mine.\n")
     assert reason in warned("installed.not-loaded", "does not load qa")["message"]
@@ -223,7 +223,7 @@ def test_a_checkout_that_an_agent_looks_into_takes_neither_name_nor_text(home, c
     home.write(".config/opencode/opencode.json", "{}")
     home.write(".skill-overlay/overlays/qa/SKILL.local.md", "Mine.\n")
     before = kit.folder.contents()
-    assert "OpenCode loads either" in cli("apply", "qa").stderr
+    assert "OpenCode loads only one" in cli("apply", "qa").stderr
     cli("apply")
     assert kit.folder.contents() == before
 

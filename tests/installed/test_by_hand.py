@@ -510,7 +510,7 @@ def test_a_replaced_file_with_another_version_is_never_offered_as_yours(cli, hom
     home.write(live, text.format(2) + "Use yarn.\n")
     cli("apply")
     assert "unsettled" not in cli("diff", "qa").output
-    assert "was not changed by hand" in cli("edit", "qa", "--capture", code=1).stderr
+    assert "you have not changed this file" in cli("edit", "qa", "--capture", code=1).stderr
 
 
 @pytest.mark.parametrize("command", [["apply"], ["apply", "--hook"], ["edit", "--capture"]])

@@ -193,7 +193,7 @@ def test_what_git_made_is_kept_and_named_if_it_is_replaced(qa, cli, edit, merge)
     conflicted = qa.read()
     said = cli("apply").stderr
     assert body(qa) == V1.replace("3000", "8080").replace("npm", "bun")
-    assert Path(said.partition("kept as ")[2].split()[0]).read_text() == conflicted
+    assert Path(said.partition("saved as ")[2].split()[0]).read_text() == conflicted
 
 
 def test_a_merge_is_known_in_a_fresh_clone(qa, cli, edit, project, merge, upgrade, monkeypatch):

@@ -54,7 +54,7 @@ def test_an_added_step_goes_before_the_one_that_it_guarded(qa, cli, edit):
     qa.install(V1, steps)
     edit_id = edit("3. Deploy", "3. Back up.\n4. Deploy", "--file", GUIDE)
     qa.upgrade(V1 + "More.\n", "1. Test.\n2. Deploy it.\n3. Write the notes.\n")
-    assert "To accept the proposal" in cli("apply", code=1).stderr
+    assert "To accept the proposed text" in cli("apply", code=1).stderr
     cli("edit", "qa", "--redo", edit_id, "--mine")
     assert qa.read(GUIDE) == "1. Test.\n2. Back up.\n3. Deploy it.\n4. Write the notes.\n"
 

@@ -60,7 +60,7 @@ def test_revert_gives_back_what_the_installer_wrote(installer, cli, edit, home):
     home.write(".skill-overlay/overlays/qa/SKILL.local.md", "mine")
     cli("apply")
     assert "mine" in installer.read()
-    assert "stays" in cli("revert", "qa").stderr
+    assert "is kept" in cli("revert", "qa").stderr
     assert (shape(installer.folder), installer.read(), installer.read(GUIDE)) == before
 
 

@@ -129,7 +129,7 @@ def test_the_users_ban_on_a_protocol_holds(cli, repository, home, monkeypatch, b
     monkeypatch.delenv("GIT_ALLOW_PROTOCOL")
     home.write(".gitconfig", f"{ban}\nallow = never\n")
     for ref in ("main", repository.first):
-        assert "forbids this" in cli("install", f"{repository.url}#{ref}", code=1).output
+        assert "forbid this protocol" in cli("install", f"{repository.url}#{ref}", code=1).output
 
 
 @pytest.mark.parametrize("damage", ["remove", "change", "add"])

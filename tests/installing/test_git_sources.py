@@ -158,7 +158,7 @@ def test_a_password_is_used_and_neither_stored_nor_printed(cli, server, home):
     ("fault", "words"),
     [
         ("network", "cannot reach"),
-        ("login", "refused the login"),
+        ("login", "refused your login"),
         ("ref", "has no branch"),
         ("failed", "cannot fetch"),
         ("timeout", "did not answer"),
@@ -205,7 +205,7 @@ def test_a_killed_fetch_leaves_nothing_that_the_next_run_trusts(cli, server, hom
 def test_what_is_not_there_is_named(cli, repository):
     assert "Did you mean 'main'?" in cli("install", f"{repository.url}#mian", code=1).output
     assert "[git.failed]" in cli("install", f"{repository.url}#{'a' * 40}", code=1).output
-    assert "Check the name" in cli("install", f"{repository.url}-gone", code=1).output
+    assert "Check the URL" in cli("install", f"{repository.url}-gone", code=1).output
 
 
 def test_suggest_takes_a_repository_of_plain_skills(report, repository, project, actions):
@@ -264,7 +264,10 @@ def test_a_catalogs_targets_and_dependencies_count(report, repository, project, 
     repository.commit()
     found = report("suggest", "--catalog", repository.url, "--yes")
     assert [each["id"] for each in found["results"]] == ["ship", "qa"]
-    assert "do not list claude: other" in found["notes"][0]["message"]
+    assert (
+        "skipped other, because the catalog's 'targets' do not include claude"
+        in found["notes"][0]["message"]
+    )
     repository.release(body="New.\n")
     assert actions("update") == {"qa": "upgraded", "ship": "unchanged"}
     assert report("suggest", "--catalog", repository.url)["choices"][0]["installed"]

@@ -1,4 +1,5 @@
 import io
+import re
 import stat
 import tarfile
 import zipfile
@@ -122,7 +123,7 @@ def test_two_skills_of_one_name_are_both_refused(refusal, source, home):
 @needs_symlinks
 def test_a_link_out_of_the_source_is_left_out(cli, source, home, live):
     (source / "qa/key").symlink_to(home.write("key", "Private."))
-    assert "key: warning: left out" in cli("install", source.path).stderr
+    assert re.search("key: warning: .* left out", cli("install", source.path).stderr)
     assert "SKILL.md" in live.contents()
     assert "key" not in live.contents()
 
@@ -238,7 +239,7 @@ def test_another_tools_templates_are_copied_and_its_finished_files_count(cli, so
     templates = {"qa/SKILL.md.tmpl": "{{PREAMBLE}}", "qa/note.md.tmpl": "# {{ name }}"}
     for name, text in {**templates, **others, "draft/SKILL.md.tmpl": "{{PREAMBLE}}"}.items():
         source.write(name, text)
-    assert "no SKILL.md: draft" in cli("install", source.path).stderr
+    assert "lists their templates: draft" in cli("install", source.path).stderr
     assert live.read("SKILL.md") == source.read("qa/SKILL.md")
     assert live.read("note.md.tmpl") == "# {{ name }}"
 

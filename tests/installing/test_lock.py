@@ -173,7 +173,7 @@ def test_another_sources_skill_is_refused_replaced_or_put_beside(
     if not is_locked:
         (home / OWN_LOCK).unlink()
     rival = home.write("rival/qa/SKILL.md", skill_text(body="Rival.\n")).parent.parent
-    assert re.search(r"installed from .*source,", cli("install", rival, code=1).output)
+    assert re.search(r"from another source, .*source", cli("install", rival, code=1).output)
     assert actions("install", rival, "--as=qa2") == {"qa2": "installed"}
     assert "name: qa2\n" in home.read(".claude/skills/qa2/SKILL.md")
     assert "Rival" not in live.read("SKILL.md")

@@ -167,7 +167,9 @@ def test_a_newer_release_is_named(said, repository, own, others, newest):
     said("", "install", repository.url)
     said("", "update", "--to", own)
     for flags in (["--check"], []):
-        expected = newest and f"note: {repository.url} has the release {newest}, and you have {own}"
+        expected = (
+            newest and f"note: {repository.url} has a newer release, {newest}, than your {own}"
+        )
         assert said("update.available", "update", *flags) == (expected or "")
 
 

@@ -77,7 +77,7 @@ def test_a_port_in_use_is_an_error_with_the_fix(project):
         port = taken.getsockname()[1]
         said = failure(project, *PREVIEW, f"--port={port}")
     assert f"cannot serve on port {port}" in said
-    assert "Choose another, such as: --port " in said
+    assert "Choose another port, such as --port " in said
 
 
 def test_a_missing_extra_is_an_error_with_the_fix(project):

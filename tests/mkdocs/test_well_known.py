@@ -107,7 +107,7 @@ def test_a_withdrawn_skill_leaves_the_site_and_other_files_stay(project, flag):
 def test_an_index_of_the_user_is_never_replaced(project, folder):
     configure(project, exclude_docs="!.well-known")
     project.write(f"{folder}/.well-known/agent-skills/index.json", "{}")
-    assert "no index of the skills was written" in build(project, "--strict")
+    assert "did not write its list of skills" in build(project, "--strict")
     assert Folder(project / FOLDER).contents() == {"index.json": b"{}"}
 
 
@@ -139,14 +139,16 @@ def test_a_link_that_no_zip_can_follow_gets_a_warning(project):
     project.write("SHARED.md", "Shared.\n")
     project.template("ship", "[a](../../SHARED.md)\n\n[b](../qa/SKILL.md)\n")
     log = build(project)
-    assert "SKILL.md.tmpl:6: warning: the link '../../SHARED.md' leads nowhere" in log
+    assert "SKILL.md.tmpl:6: warning: the link '../../SHARED.md' points to a file" in log
     assert log.count("link.broken") == 1
 
 
 @pytest.mark.parametrize("line", ["argument-hint: [a] [b]", "when_to_use: if: so", "name: ship"])
 def test_a_skill_that_installers_cannot_parse_gets_a_warning(project, line):
     project.write("skills/ship/SKILL.md", skill_text("ship").replace("---\n\n", f"{line}\n---\n"))
-    assert "'npx skills' skips a skill whose frontmatter is not valid YAML" in build(project)
+    assert "'npx skills' will skip this skill, because its frontmatter is not valid YAML" in build(
+        project
+    )
 
 
 def test_a_served_site_offers_nothing_to_install(project, home):

@@ -174,4 +174,4 @@ def test_check_reports_an_overlay_that_widens_an_installed_grant(cli, project, h
     cli("wrap", project.write(VENDORED, DIGEST), "--ref", "acme/digest")
     cli("install", "skills-overlays/acme/digest/X.yaml", "--scope", "workspace")
     project.write(".claude/skills/digest/SKILL.local.md", "---\nadd:\n  allowed-tools: Bash\n---\n")
-    assert "beyond the pinned grant" in cli("check", code=1).stdout
+    assert "which your restrictions on" in cli("check", code=1).stdout

@@ -214,4 +214,4 @@ def test_a_refused_need_is_not_new_where_the_pinned_text_is_lost(wrap, report, p
 )
 def test_a_missing_wrapper_is_no_repository(report, monkeypatch, path):
     monkeypatch.setenv("GIT_ALLOW_PROTOCOL", "file")
-    assert said(report("install", path, code=1), "install.source") == "there is no such file"
+    assert said(report("install", path, code=1), "install.source") == "this file does not exist"

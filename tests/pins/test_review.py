@@ -81,7 +81,7 @@ def test_a_secret_that_the_user_types_is_neither_stored_nor_printed(cli, project
     project.write(VENDORED, DIGEST + KEY)
     printed = cli(*WRAP, "--accept", noise(36), "--why", "Revoked", code=1).output
     [finding] = shown_ids(cli, *WRAP)
-    assert f"It has: {finding}" in printed
+    assert f"findings are: {finding}" in printed
     printed += cli(*WRAP, "--accept", finding, "--why", f"{noise(36)} was revoked").output
     assert noise(36) not in printed + project.read(OVERLAY)
 

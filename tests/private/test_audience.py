@@ -45,7 +45,7 @@ def test_a_problem_with_your_copy_does_not_fail_the_archives(project, home, cli,
         cli("build")
         project.write(OUT, "By hand.\n")
     said = project.build("-t", "wheel")
-    assert "warning: your own copy of the skills was not written" in said
+    assert "warning: the skills were not written to your build folder" in said
     assert "For you" not in said
     assert b"Run the tests." in project.wheel()[QA]
     assert problem != "hand edit" or project.read(OUT) == "By hand.\n"
@@ -74,7 +74,7 @@ def test_a_private_archive_does_not_replace_a_tracked_one(project, home, monkeyp
     project.commit()
     home.overlay("Zebra.\n")
     monkeypatch.setenv("SKILL_OVERLAY_LAYERS", "workspace,personal")
-    assert "cannot hold personal text" in project.build("-t", target, code=1)
+    assert "would contain personal text" in project.build("-t", target, code=1)
     assert holding("zebra", project / "dist") == []
 
 
@@ -84,7 +84,7 @@ def test_personal_text_that_is_asked_into_a_shared_file_is_an_error(project, hom
     project.write("shared/.gitignore", "")
     before = project.contents()
     said = cli("build", flag, "--overlays=workspace,personal", code=1).stderr
-    assert "cannot hold personal text" in said
+    assert "would contain personal text" in said
     assert project.contents() == before
 
 
@@ -176,8 +176,8 @@ def test_ignored_files_stay_out_however_git_is_reached(
 @pytest.mark.parametrize("file", ["index", "config", "HEAD"])
 def test_a_broken_repository_stops_a_build_for_others(project, ignored, cli, file):
     project.write(f".git/{file}", "[broken")
-    assert "git cannot tell which files" in project.build("-t", "wheel", code=1)
-    assert "git cannot tell which files" in cli("build", "--in-place", code=1).stderr
+    assert "git failed to list the files" in project.build("-t", "wheel", code=1)
+    assert "git failed to list the files" in cli("build", "--in-place", code=1).stderr
     assert holding("zebra", project / "dist") == []
     assert not (project / "skills/qa/SKILL.md").exists()
 

@@ -11,7 +11,7 @@ UPSTREAM = skill_text(body="# QA\n\nRun npm install.\n\nRead guide.md.\n").repla
     "\n---\n", "\nversion: 1.0.0\n---\n", 1
 )
 GUIDE = "Read the log.\n\nThen ask.\n"
-NOTE = "personal changes to this skill are left out"
+NOTE = "personal changes are left out"
 
 
 def leaks(folder):
@@ -163,20 +163,20 @@ def test_a_skill_with_personal_variables_is_refused(cli, project, rendered, comm
     project.write(".claude/skills/verify/SKILL.md", skill_text("verify"))
     before = project.contents()
     result = cli(*(rendered if word == "PATH" else word for word in command.split()), code=1)
-    assert "cannot be removed from it" in result.stderr
+    assert "personal changes are mixed in" in result.stderr
     assert "zebra" not in result.output
     assert project.contents() == before
 
 
 def test_a_patch_is_refused_after_a_skill_with_personal_variables_is_gone(cli, rendered):
     cli("uninstall", "qa")
-    assert "cannot be removed from it" in cli("diff", "qa", "--patch", code=1).stderr
+    assert "personal changes are mixed in" in cli("diff", "qa", "--patch", code=1).stderr
 
 
 @pytest.mark.parametrize("command", ["new qa --from", "install --scope=workspace", "wrap"])
 def test_a_skill_whose_store_is_lost_is_refused(cli, project, home, live, command):
     shutil.rmtree(home / ".skill-overlay")
-    assert "is not in your store" in cli(*command.split(), live.path, code=1).stderr
+    assert "its original is missing" in cli(*command.split(), live.path, code=1).stderr
     assert project.contents() == {}
 
 

@@ -1,5 +1,6 @@
 """Personal text reaches no output for others, wherever it lies; and other text is left alone."""
 
+import re
 import shutil
 
 import pytest
@@ -73,7 +74,9 @@ def test_a_copy_of_an_overlay_is_left_out(project, home, cli, text):
     project.commit()
     mkdocs.build(project)
     cli("build", "--overlays=workspace", "--out=release")
-    assert "backup.txt: warning: left out" in project.build("-t", "sdist", "-t", "wheel")
+    assert re.search(
+        "backup.txt: warning: .* left out", project.build("-t", "sdist", "-t", "wheel")
+    )
     assert not any(
         holding(text[:14].strip(), project / each) for each in ("dist", "site", "release")
     )
@@ -89,7 +92,7 @@ def test_a_pasted_sentence_stops_a_release_until_it_is_committed(project, home, 
     assert "publish.personal" in mkdocs.build(project, code=1)
     cli("build", "--in-place", code=1)
     project.commit()
-    assert "team files have it too" in project.build()
+    assert "your team already has" in project.build()
 
 
 def test_a_wheel_with_personal_text_in_its_package_is_refused_or_marked(project, home, monkeypatch):
@@ -117,7 +120,7 @@ def test_a_copy_of_the_store_stays_out(project, home, cli):
     home.write(f"{LIVE}/SKILL.md", skill_text())
     cli("edit", "personal/claude/qa", "--why", "Zebra", "--old", "tests", "--new", "zebra")
     shutil.copytree(home / ".skill-overlay", project / "backup")
-    assert "backup/qa: warning: left out" in project.build("-t", "sdist")
+    assert re.search("backup/qa: warning: .* left out", project.build("-t", "sdist"))
     assert holding("zebra", project / "dist") == []
 
 
@@ -146,7 +149,7 @@ def test_quoted_marks_and_common_or_shared_text_raise_no_alarm(project, home):
 def test_a_site_in_the_agents_folder_has_no_installed_skill(home, docs):
     home.write(f"{LIVE}/SKILL.md", skill_text(body="Zebra.\n"))
     mkdocs.configure(folder := Folder(home / ".claude"), docs_dir=docs)
-    assert "these are installed skills" in mkdocs.build(folder, "--strict")
+    assert "you installed them from elsewhere" in mkdocs.build(folder, "--strict")
     assert holding("zebra", folder / "site") == []
 
 
@@ -205,7 +208,10 @@ def test_a_tracked_output_folder_gets_no_personal_text(project, home, cli):
     cli("build", "--out", "out")
     project.git("add", "-f", "out")
     home.overlay("Zebra.\n")
-    assert "out: note: git may commit the files" in cli("build", "--out", "out").stderr
+    assert (
+        "out: note: this folder is built without personal overlays"
+        in cli("build", "--out", "out").stderr
+    )
     assert holding("zebra", project / "out") == []
     assert "warning" not in cli("build").stderr
 
@@ -219,5 +225,5 @@ def test_an_overlays_private_files_ship_neither_with_a_copy_nor_from_a_workspace
     project.commit()
     said = project.build()
     assert "a copy of a personal overlay" in said
-    assert "these files look private, so they are left out: bin/.env" in said
+    assert "these files look private, so they are skipped: bin/.env" in said
     assert holding("zebra", project / "dist") == []

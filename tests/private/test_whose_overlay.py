@@ -13,7 +13,7 @@ from tests.support import Folder, skill_text
 SKILL = ".claude/skills/qa/SKILL.md"
 OUT = "build/skills/qa/SKILL.md"
 STORE = ".skill-overlay/overlays/qa"
-TRUSTED = "this workspace is now trusted"
+TRUSTED = "this folder is now trusted"
 
 
 @pytest.fixture

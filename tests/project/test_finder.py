@@ -148,7 +148,7 @@ def test_one_odd_file_is_named_and_costs_no_skill(cli, project, home, skills, ta
     skills("skills/qa")
     home.write("key", "Private.")
     (project / "skills/qa/odd").symlink_to(target)
-    assert "odd: warning: left out" in cli("build").stderr
+    assert re.search("odd: warning: .* left out", cli("build").stderr)
     assert files() == {"qa": {"SKILL.md"}}
 
 
@@ -169,7 +169,7 @@ def test_a_skill_at_the_root_is_built_with_those_in_the_skills_folder(cli, proje
     cli("build")
     assert cli("check").stdout == ""
     project.write("build/server.js", "")
-    assert "belong to the project: build" in cli("check").stdout
+    assert "are not for agents: build" in cli("check").stdout
 
 
 def test_a_folder_that_is_known_to_be_one_skill_keeps_the_skills_below_it(project, skills):

@@ -144,7 +144,7 @@ def test_the_output_is_never_rendered_and_may_be_data(cli, project):
         ("input()", "'$HOME *'\n  | EOFError"),
         ("print('No key.'); raise SystemExit(2)", "| No key."),
         ("import sys; print('Usage.', file=sys.stderr)", "only to standard error"),
-        ("print('Usage')", "this is not JSON"),
+        ("print('Usage')", "is not JSON"),
     ],
 )
 def test_a_failed_command_is_an_error_at_its_line(cli, project, monkeypatch, code, words):
@@ -204,7 +204,8 @@ def test_a_quoted_placeholder_never_becomes_the_slot(cli, project, source):
     project.overlay("Team rule.\n")
     with_command(project, code, f"{{{{ {source} }}}}\n")
     assert (
-        "tmpl:6: error: this line inserts" in cli("show", "qa", "--allow-commands", code=1).output
+        "tmpl:6: error: the text that this line inserts"
+        in cli("show", "qa", "--allow-commands", code=1).output
     )
     project.template(body=f"```\n{{{{ {source} }}}}\n```\n\n<<USER_OVERLAY>>\n")
     quoted, _, rest = cli("show", "qa", "--allow-commands").stdout.rpartition("```")
@@ -236,9 +237,11 @@ def test_a_workspace_that_gets_nothing_is_not_trusted_to_run_commands(cli, proje
     project.commit()
     for command in (["apply"], ["install", ".", "plain"]):
         assert "is now trusted" not in cli(*command).output
-    assert "Trust it with 'skill-overlay init'" in cli("check", code=1).output
+    assert "run 'skill-overlay init'" in cli("check", code=1).output
     assert not (home / "runs").exists()
-    assert "its 'commands' may run" in cli("install", ".", "plain", "--scope", "workspace").output
+    assert (
+        "template commands are used" in cli("install", ".", "plain", "--scope", "workspace").output
+    )
 
 
 def test_a_download_in_a_trusted_workspace_is_not_trusted(cli, project, home, monkeypatch):
@@ -258,7 +261,7 @@ def test_install_takes_the_finished_files_or_says_what_is_missing(cli, project, 
     project.overlay("## Team\n\nTeam rule.\n")
     project.commit()
     cli("init", "--yes")
-    assert "an install runs no code" in cli("install", ".", code=1).output
+    assert "never runs a source's code" in cli("install", ".", code=1).output
     assert not (home / "runs").exists()
 
     cli("build", *flags)
@@ -280,7 +283,7 @@ def test_install_takes_no_finished_files_that_are_out_of_date(cli, project, home
     project.overlay("OLD rule.\n")
     cli("build", "--allow-commands", *flags)
     project.write(name, project.read(name).replace("OLD", "NEW"))
-    assert f"are older than {name}" in cli("install", ".", code=1).output
+    assert f"is older than {name}" in cli("install", ".", code=1).output
     cli("build", "--allow-commands", *([] if flags else ["--in-place"]))
     cli("install", ".")
     assert "NEW" in home.read(".claude/skills/qa/SKILL.md")

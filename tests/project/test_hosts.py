@@ -164,7 +164,8 @@ def test_hosts_that_share_a_folder_are_told_what_one_of_them_misses(project, cli
     project.write("kit/skills/b/SKILL.md.tmpl", skill_text("b", "For {{ name }}.\n"))
     both = ("--scope=workspace", "--host=codex", "--host=copilot")
     assert (
-        "copilot shares its folder with codex, and drops" in cli("install", "plain", *both).output
+        "copilot reads the same skills folder as codex, but will not load"
+        in cli("install", "plain", *both).output
     )
     assert ids(cli, "install", "kit", *both) == ["host.shared"]
 

@@ -138,7 +138,7 @@ def test_no_command_of_a_kit_runs(cli, project, kit):
     project.template(body="{{ commands.usage }}")
     output = cli("build", "--allow-commands", code=1).output
     assert "'commands.usage' is not defined" in output
-    assert "skill-overlay.toml:1: warning: a kit cannot set 'commands'" in output
+    assert "skill-overlay.toml:1: warning: a shared kit cannot set 'commands'" in output
 
 
 def test_the_projects_variable_wins_over_that_of_a_kits_overlay(cli, kit):

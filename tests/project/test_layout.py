@@ -49,7 +49,7 @@ def test_namesakes_go_by_their_plugins(cli, project):
     project.write("skill-overlay.toml", SOURCE)
     project.overlay("Whose?\n")
     assert list(render_skills().skills) == ["a:qa", "b:qa"]
-    assert "Name one of them: a:qa, b:qa" in cli("show", "qa", code=1).stderr
+    assert "longer names: a:qa, b:qa" in cli("show", "qa", code=1).stderr
     shown = cli("show", "b:qa")
     assert shown.stdout == skill_text(body="From b.\n")
     assert "name the overlay's folder b--qa" in shown.stderr
@@ -64,7 +64,7 @@ def test_namesakes_build_in_place_in_either_layout(cli, project):
 def test_a_manifest_that_names_what_is_left_out_is_reported(project):
     marketplace(project)
     project.write("skill-overlay.toml", SOURCE + "exclude = ['plugins/b']")
-    message = "the link './plugins/b' leads nowhere in the output"
+    message = "the link './plugins/b' points to a file that the built skill does not have"
     assert broken() == [("marketplace.json", 9, message)]
 
 
@@ -80,7 +80,7 @@ def test_the_tree_starts_at_the_source_until_a_link_leaves_it(cli, project):
     project.write("docs/b.md", "")
     project.write(".env", "")
     said = cli("build").stderr
-    assert "the skills lie below skills/" in said
+    assert "built into the subfolder skills/" in said
     assert "the link '../.env'" in said
     wanted = {"skills/group/qa/SKILL.md", "skills/shared.md", "docs/a.md", "docs/b.md"}
     assert built(project) == wanted
@@ -112,7 +112,7 @@ def test_a_broken_link_says_when_the_other_layout_would_mend_it(project):
         "skills/a/qa/SKILL.md", skill_text(body="[x](../../b/ship/SKILL.md)\n[y](gone.md)")
     )
     project.write("skills/b/ship/SKILL.md", skill_text("ship"))
-    gone = ("SKILL.md", 7, "the link 'gone.md' leads nowhere in the output")
+    gone = ("SKILL.md", 7, "the link 'gone.md' points to a file that the built skill does not have")
     mended, other = broken()
     assert (mended[1], other) == (6, gone)
     hints = [each.hint for each in render_skills().diagnostics if each.id == "link.broken"]

@@ -276,7 +276,10 @@ def test_var_overrides_a_variable_and_keeps_its_kind(cli, project):
         assert project.read("build/skills/qa/SKILL.md").endswith(f"{word} npm update 4!")
     assert "KEY=VALUE" in cli("build", "--var=new", code=2).stderr
     assert "every template has" in cli("build", "--var=host=x", code=2).stderr
-    assert "'fast' must have the same type" in cli("build", "--var=fast=maybe", code=1).stderr
+    assert (
+        "not a valid value for the variable 'fast'"
+        in cli("build", "--var=fast=maybe", code=1).stderr
+    )
 
 
 @pytest.mark.parametrize(

@@ -199,7 +199,7 @@ def test_a_hook_that_awaits_the_agents_trust_is_reported(home, project, cli):
     home.write(
         ".gemini/trustedFolders.json", json.dumps({**rules, str(project.path): "DO_NOT_TRUST"})
     )
-    assert all(each in idle_messages(cli) for each in ("off in Codex", "in this folder"))
+    assert all(each in idle_messages(cli) for each in ("off in Codex", "trust this folder"))
 
 
 def test_settings_with_comments_keep_them(home, cli):

@@ -210,7 +210,7 @@ _ALLOWS = re.compile(r"\b(?:allowed|instead|except\w*|safe|not|fix\w*|permission
 
 
 @dataclass(frozen=True)
-class Passage:
+class TextBlock:
     """A paragraph, a list item, a table row or a fenced block."""
 
     line: int = field(compare=False)
@@ -222,7 +222,7 @@ class Passage:
     """The paragraph before a block or a list, or the head of a table."""
 
 
-def document_needs(passages: Iterable[Passage]) -> Iterator[Need]:
+def document_needs(passages: Iterable[TextBlock]) -> Iterator[Need]:
     """Yield the needs in the passages of a Markdown document."""
     commands: list[Command] = []
     for passage in passages:
@@ -253,7 +253,7 @@ def _command_needs(text: str, line: int, commands: list[Command]) -> Iterator[Ne
     return shell_needs(parsed)
 
 
-def _fenced_block_needs(block: Passage, commands: list[Command]) -> Iterator[Need]:
+def _fenced_block_needs(block: TextBlock, commands: list[Command]) -> Iterator[Need]:
     if block.language in _SHELL_FENCES:
         yield from _command_needs(_blank_bad_examples(block.text), block.line, commands)
     elif block.language in _PLAIN_FENCES:
@@ -341,7 +341,7 @@ def _blank_prohibitions(sentence: str) -> str:
     return "".join(kept)
 
 
-def _is_listed_as_forbidden(item: Passage) -> bool:
+def _is_listed_as_forbidden(item: TextBlock) -> bool:
     """Return whether the item stands in a list of things that are blocked or forbidden."""
     # An item that opens with words, and not with code, may be an order.
     if not (item.language is None and item.lead_in and re.match(r"[\s>|*+-]*`", item.text)):
@@ -367,7 +367,7 @@ def _introduces_bad_example(lead_in: str) -> bool:
     return not _blank_prohibitions(last[-600:]).rstrip().endswith(":")
 
 
-def split_passages(lines: Sequence[str]) -> Iterator[Passage]:
+def split_passages(lines: Sequence[str]) -> Iterator[TextBlock]:
     """Yield the passages of a document's body, whose lines come without their ends.
 
     `document.markdown` follows CommonMark, where a fence in a fence turns the rest of the file
@@ -382,7 +382,7 @@ def split_passages(lines: Sequence[str]) -> Iterator[Passage]:
             body, language = lines[index + 1 : end], fence[2].lower().strip("{.}")
             if line.lstrip().startswith(">"):
                 body = [quoted.lstrip(" >") for quoted in body]
-            yield Passage(index + 2, "\n".join(body), language, heading, previous)
+            yield TextBlock(index + 2, "\n".join(body), language, heading, previous)
             previous = ""
         elif line.strip():
             if _HEADING.match(line):
@@ -392,7 +392,7 @@ def split_passages(lines: Sequence[str]) -> Iterator[Passage]:
                     stop += 1
             text = "\n".join(lines[index:stop])
             is_item = bool(_ITEM.match(line))
-            yield Passage(index + 1, text, None, heading, lead_in if is_item else "")
+            yield TextBlock(index + 1, text, None, heading, lead_in if is_item else "")
             if not is_item or (line.lstrip().startswith("|") and "|" not in lines[index - 1]):
                 lead_in = text
             previous = text
