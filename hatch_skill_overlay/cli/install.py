@@ -325,7 +325,7 @@ def _widening_warnings(result: Install) -> Iterator[Diagnostic]:
     name, forecast = result.release.name, result.forecast
     more = [*forecast.new_tools, *(f"needs {each}" for each in forecast.new_needs)]
     if more and result.plan:
-        message = f"'{name}' asks for new permissions, because it now {'; '.join(more)}"
+        message = f"'{name}' can do more than before: it now {', and '.join(more)}"
         hint = f"Review the new version. To go back, run 'skill-overlay update {name} --rollback'."
         yield warning("update.widens", message, result.skill.file, hint=hint)
 

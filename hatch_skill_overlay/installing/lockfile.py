@@ -4,7 +4,7 @@ A workspace's lock may have come with a clone, and the skills that it installs g
 nothing in a lock is trusted, and it reads a local source outside the workspace only once the user
 has named that source there. `.sources/named.json` in the personal store remembers those sources.
 
-A matching commit and digest are no exception. They prove only that the lock's author has seen
+A matching commit and digest alone are not enough. They prove only that the lock's author has seen
 another lock with that entry, such as a personal lock among published dotfiles.
 """
 
@@ -103,6 +103,8 @@ class Lock:
     """Whether the file has git's conflict markers around entries that do not clash."""
     allowed_paths: Collection[Path] = ()
     """The places outside the workspace that the user has just named with `--allow-source`."""
+    may_read_commits: bool = False
+    """Whether the user lets this run restore the locked commit of any local git repository."""
 
     @property
     def scope(self) -> Layer:
@@ -235,6 +237,8 @@ def allowed_address(entry: LockEntry, lock: Lock, places: Places) -> Address:
     address = lock.address_of(entry)
     needed = _permission_needed(address, lock.workspace, places)
     if not (lock.workspace and needed) or needed in _read_permissions(places):
+        return address
+    if address.kind is SourceKind.GIT and entry.commit and lock.may_read_commits:
         return address
     if any(Path(needed[-1]).is_relative_to(real_path(each)) for each in lock.allowed_paths):
         return address

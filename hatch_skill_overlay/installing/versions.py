@@ -8,6 +8,7 @@ update --rollback    previous_versions    what was installed before
 
 from __future__ import annotations
 
+import os
 import re
 import shlex
 from collections.abc import Iterator, Sequence
@@ -114,9 +115,7 @@ def select_locked(
     known = {entry.name for lock in locks for entry in lock.entries}
     hint = "Only skills that 'skill-overlay install' installed are in a lock file."
     unknown = [
-        error(
-            "skill.unknown", f"no lock file lists '{name}'", hint=did_you_mean(name, known) + hint
-        )
+        error("skill.unknown", f"no lock lists '{name}'", hint=did_you_mean(name, known) + hint)
         for name in names
         if name not in known
     ]
@@ -144,6 +143,9 @@ def locked_versions(
     skills: Sequence[Wanted], places: Places, repositories: Repositories
 ) -> Iterator[Wanted]:
     """Yield each skill exactly as its entry has it, or else with an error."""
+    if "file" in os.environ.get("GIT_ALLOW_PROTOCOL", "").split(":"):
+        # With this setting, git lets a clone's submodules read a local repository at one commit.
+        skills = [replace(e, lock=replace(e.lock, may_read_commits=True)) for e in skills]
     for asked, found in _read_sources(skills, places, repositories):
         entry, release = asked.entry, found.release
         if not release.files:

@@ -1,3 +1,4 @@
+import os
 import re
 import shlex
 import shutil
@@ -279,6 +280,7 @@ def cloned_lock(request, cli, project, source, repository, tmp_path, monkeypatch
         project.write(LOCK, project.read(LOCK).replace('"./vendor"', '"."\npath = "vendor"'))
     shutil.rmtree(project / ".claude")
     monkeypatch.setenv("HOME", str(Folder(tmp_path / "other-home").path))
+    monkeypatch.delenv("GIT_ALLOW_PROTOCOL")
     return kind
 
 
@@ -323,6 +325,7 @@ def test_an_allowed_source_gives_every_host_the_locked_version(
         shutil.rmtree(project / folder)
     repository.release(body="New.\n")
     monkeypatch.setenv("HOME", str(Folder(tmp_path / "other-home").path))
+    monkeypatch.delenv("GIT_ALLOW_PROTOCOL")
     cli("install", *shlex.split(cli("install", code=1).stderr.split("with: ")[1].split("\n")[0]))
     assert project.contents().items() >= before.items()
 
@@ -338,7 +341,28 @@ def test_an_allowed_folder_that_has_changed_comes_only_by_an_update(
     assert project.read(".claude/skills/qa/guide.md") == "New.\n"
 
 
-def test_the_right_commit_and_digest_do_not_allow_a_source(cli, ids, repository, home, project):
+def test_where_git_may_read_local_repositories_a_lock_gets_only_its_exact_version(
+    cli, ids, repository, source, project, tmp_path, monkeypatch
+):
+    cli("install", repository.url, "qa", "--scope=workspace")
+    cli("install", source.path, "--as=folder", "qa", "--scope=workspace")
+    shutil.rmtree(project / ".claude")
+    monkeypatch.setenv("HOME", str(Folder(tmp_path / "other-home").path))
+    assert ids("update", "qa") == ["lock.outside"]
+    lock = project.read(LOCK)
+    project.write(LOCK, re.sub(r"sha256:\w+", "sha256:" + "0" * 64, lock))
+    assert sorted(ids("install", "--force")) == ["lock.digest", "lock.outside"]
+    assert ids("update", "qa") == ["lock.outside"]
+    assert not (project / ".claude").exists()
+    project.write(LOCK, lock)
+    assert ids("install") == ["lock.outside"]
+    assert os.listdir(project / ".claude/skills") == ["qa"]
+
+
+def test_the_right_commit_and_digest_do_not_allow_a_source(
+    cli, ids, repository, home, project, monkeypatch
+):
+    monkeypatch.delenv("GIT_ALLOW_PROTOCOL")
     cli("install", repository.url, "qa")
     # A personal lock may be published with its owner's dotfiles, so anybody can copy an entry.
     project.write(LOCK, home.read(OWN_LOCK))
