@@ -44,6 +44,7 @@ _SCRIPT_FENCES = word_set("python py python3 javascript js typescript ts node")
 _FENCE = re.compile(r"[ \t>]*+(?:(?:[-*+]|\d+[.)]) +)?(`{3,}+|~{3,}+)[ \t]*+([^`\s]*+)[^`]*$")
 _HEADING = re.compile(r" {0,3}#{1,6} |\s*<[a-z_-]+>\s*$|\*\*[^*]+\*\*:?\s*$")
 _ITEM = re.compile(r"[ \t>]*+(?:[-*+] |\d+[.)] |\|)")
+_ENDS_PARAGRAPH = re.compile(rf"\s*$|{_FENCE.pattern}|{_HEADING.pattern}|{_ITEM.pattern}")
 _SENTENCE = re.compile(r"(?>(?:`[^`]{0,600}`|e\.g\.|i\.e\.|[^.!?]|[.!?](?!\**\s)){1,600})[.!?]?")
 _ORDER_TO_RUN = re.compile(
     r"(?i)\b(?:run|execute)(?: (?:this|it|the following|the \w+ below)\b|:)|\b(?:run|execute) "
@@ -388,7 +389,7 @@ def split_passages(lines: Sequence[str]) -> Iterator[TextBlock]:
             if _HEADING.match(line):
                 heading = line
             else:
-                while stop < len(lines) and _continues_paragraph(lines[stop]):
+                while stop < len(lines) and not _ENDS_PARAGRAPH.match(lines[stop]):
                     stop += 1
             text = "\n".join(lines[index:stop])
             is_item = bool(_ITEM.match(line))
@@ -397,10 +398,6 @@ def split_passages(lines: Sequence[str]) -> Iterator[TextBlock]:
                 lead_in = text
             previous = text
         index = stop
-
-
-def _continues_paragraph(line: str) -> bool:
-    return bool(line.strip()) and not any(p.match(line) for p in (_FENCE, _HEADING, _ITEM))
 
 
 def _end_of_block(lines: Sequence[str], start: int, marks: str) -> tuple[int, int]:

@@ -118,6 +118,8 @@ class _SkillTexts:
         """The files that an agent may read or run, with `SKILL.md` first."""
         scripts = (path.lower() for path in texts if _file_kind(path) == "script")
         self._modules = {part.partition(".")[0] for path in scripts for part in path.split("/")}
+        lines = main.split("\n")
+        self.frontmatter = [f"{line}\n" for line in lines[: body_start(lines)]]
         self.passages = cache(lambda path: list(split_passages(texts[path].split("\n"))))
 
     def needs_in(self, path: str, other: _SkillTexts | None = None) -> Iterator[Need]:
@@ -126,7 +128,8 @@ class _SkillTexts:
         lines = text.split("\n")
         kind = _file_kind(path, lines[0])
         if path == SKILL_FILE:
-            yield from _frontmatter_needs(lines)
+            if other is None or other.frontmatter != self.frontmatter:
+                yield from _frontmatter_needs(self.frontmatter)
             yield from self._reference_needs(lines)
         if kind == "document":
             shared = set(other.passages(path) if other and path in other.paths else ())
@@ -171,9 +174,8 @@ def _file_kind(path: str, first_line: str = "") -> str | None:
     return None
 
 
-def _frontmatter_needs(lines: Sequence[str]) -> Iterator[Need]:
+def _frontmatter_needs(block: Sequence[str]) -> Iterator[Need]:
     """Yield the needs in the frontmatter's tools, hooks and description."""
-    block = [f"{line}\n" for line in lines[: body_start(lines)]]
     frontmatter = parse_frontmatter(block)
     for key, value in frontmatter.values.items():
         start = frontmatter.key_lines.get(key, 1)
