@@ -115,8 +115,9 @@ def install(
             from hatch_skill_overlay.installing.bounded import require_installable
 
             wrapped = require_installable(opened.wrapper, names, places)
-            if wrapped.borrowed.plan and not new_name:
-                plan = wrapped.limit_in_place(wrapped.borrowed.plan.skill, places, dry_run)
+            skill = wrapped.borrowed.plan.skill if wrapped.borrowed.plan else None
+            if skill and not (new_name or (options.is_given("--scope") and scope != skill.scope)):
+                plan = wrapped.limit_in_place(skill, places, dry_run)
                 _report_limited(plan, wrapped.limits(plan.skill.hosts), dry_run, as_json)
                 return
         elif not force:
@@ -146,7 +147,7 @@ def _print_next_steps(wanted: Sequence[Wanted], limits: Limits | None) -> None:
     """Name each new lock that the user should commit, and the limits of an `X.yaml`."""
     new_locks = {w.lock.file for w in wanted if w.lock.workspace and not w.lock.entries}
     for file in map(output.shown, filter(Path.is_file, sorted(new_locks))):
-        output.say(f"Commit {file}, so that 'skill-overlay install' works in every clone.")
+        output.say(f"Commit {file}, so that your team can install the same versions.")
     if limits:
         _print_limits(limits)
 
@@ -489,7 +490,7 @@ def _warnings_to_count(results: Sequence[Install]) -> set[Diagnostic]:
 def _print_layers(result: Install, dry_run: bool) -> None:
     """Print how the user's edits, overlays and anchors fare, and which files `--force` saved."""
     if result.plan and installed.layers_phrase(result.plan):
-        plan = replace(result.plan, version=result.release.version or "")
+        plan = replace(result.plan, version=result.release.version or "", saved=())
         is_not_taken = dry_run or result.action in _WAITING
         installed.print_plan(plan, "if you take this version" if is_not_taken else None)
     anchors = result.forecast.anchors

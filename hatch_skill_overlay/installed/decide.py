@@ -6,7 +6,7 @@ writes nothing. Apart from what was observed, it reads only snapshots, which nev
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -69,6 +69,8 @@ class Wish(NamedTuple):
     """The id of an unsettled change that the user says is not theirs."""
     originals: Mapping[str, bytes] | None = None
     """The skill's files as its source has them, if the command has looked them up."""
+    forced: Collection[str] = ()
+    """The files whose unexplained changes `install --force` discards."""
 
 
 AS_RECORDED = Wish()
@@ -92,7 +94,7 @@ class _SkillPlanner:
     def __init__(self, observed: Observed, wish: Wish) -> None:
         self.observed, self.wish, self.incoming = observed, wish, wish.incoming
         self.skill, self.record = observed.skill, observed.record.copy()
-        self.judge = Judge(observed, _treatment_of_hand_edits(wish, observed))
+        self.judge = Judge(observed, _treatment_of_hand_edits(wish, observed), wish.forced)
         overlays, self.is_rolled_back = observed.overlays, self._is_rolled_back()
         if self.is_rolled_back:
             overlays = copies.with_latest_overlay(overlays, self.skill, self.record)

@@ -9,7 +9,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 from itertools import chain
@@ -27,7 +27,7 @@ from hatch_skill_overlay.document.comments import (
     reads_the_same,
     split_stamp,
 )
-from hatch_skill_overlay.document.names import SKILL_FILE
+from hatch_skill_overlay.document.names import FOR_ALL, SKILL_FILE
 from hatch_skill_overlay.document.text import (
     decode,
     digest,
@@ -84,6 +84,13 @@ class Difference(NamedTuple):
     """The text of `after`, together with the text that was typed into the overlays' blocks."""
     lacks_trust: bool = False
     """Whether the change is the user's, but lies in a workspace that is not trusted yet."""
+
+    @property
+    def may_be_accident(self) -> bool:
+        """Whether the change empties the file, or deletes lines that all skills share."""
+        shared = (texts for path, texts in self.overlays.items() if path.parent.name == FOR_ALL)
+        is_emptied = bool(self.before) and not self.after.strip()
+        return is_emptied or any(len(lines_in(new)) < len(lines_in(old)) for old, new in shared)
 
 
 @dataclass(frozen=True)
@@ -158,8 +165,10 @@ def _owner_id_for(place: str | Path) -> str:
 class Judge:
     """Judges each file of a skill. The results are in `files`, `differences` and `discarded`."""
 
-    def __init__(self, observed: Observed, choice: HandEdits = HandEdits.JUDGE) -> None:
-        self.observed, self.choice = observed, choice
+    def __init__(
+        self, observed: Observed, choice: HandEdits = HandEdits.JUDGE, forced: Collection[str] = ()
+    ) -> None:
+        self.observed, self.choice, self._forced = observed, choice, forced
         self.files: dict[str, LiveFile] = {}
         self.differences: list[Difference] = []
         self.discarded: list[str] = []
@@ -197,7 +206,8 @@ class Judge:
             return False
         if is_own and change.before is None:
             return False
-        if choice is HandEdits.DISCARD and change.before and (change.is_yours or is_in_our_file):
+        is_discarded = choice is HandEdits.DISCARD or change.file in self._forced
+        if is_discarded and change.before and (change.is_yours or is_in_our_file):
             self.discarded.append(change.file)
             return True
 
@@ -205,6 +215,7 @@ class Judge:
         size = sum(changed_lines(*each) for each in (texts, *change.overlays.values()))
         is_proven = change.is_yours and not observed.files[change.file].is_private
         is_yours = is_proven and (size <= LARGE or choice is HandEdits.ADOPT)
+        is_yours &= not change.may_be_accident
         is_yours |= choice is HandEdits.CAPTURE
         if skill.checkout:
             is_yours &= skill.is_hooked and not any(

@@ -43,7 +43,7 @@ def adopted(plan: SkillPlan) -> Iterator[Diagnostic]:
     """Yield a note for the adopted changes by hand, which says how to undo them."""
     name, folder = plan.skill.shell_name, plan.skill.folder
     if edits := [each for each in plan.adopted if each.why == BY_HAND]:
-        message = f"your manual change is recorded as edit {', '.join(each.id for each in edits)}"
+        message = f"your manual change counts as edit {', '.join(each.id for each in edits)}"
         hint = (
             "To undo the change, run: "
             f"skill-overlay revert {name} {edits[0].id if len(edits) == 1 else 'ID'}\n  "
@@ -51,7 +51,7 @@ def adopted(plan: SkillPlan) -> Iterator[Diagnostic]:
         )
         yield note("edit.adopted", message, plan.skill.path_of(edits[0].file), hint)
     for path in plan.adopted_into:
-        message = f"your manual change is saved in {short_path(path, folder.parents[2])}"
+        message = f"your manual change goes into the file {short_path(path, folder.parents[2])}"
         yield note("edit.adopted", message, folder, "To undo the change, edit or delete that file.")
 
 

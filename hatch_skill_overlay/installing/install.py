@@ -324,7 +324,8 @@ def _plan(install: Install, places: Places) -> Install:
     action, incoming = _action_for(install, observed, replaces_files=bool(to_save)), None
     if action is not Action.UNCHANGED:
         incoming = Incoming(release, skill.mark, tuple(install.dropped_files), install.is_rollback)
-    plan = with_advice(decide(observed, Wish(incoming=incoming)), observed, incoming)
+    wish = Wish(incoming=incoming, forced=[live.name for live in to_save])
+    plan = with_advice(decide(observed, wish), observed, incoming)
     if plan.is_blocked and incoming:
         # The new files would be left without the user's layers.
         raise SkillOverlayError(*(each for each in plan.diagnostics if each.is_error))
@@ -344,9 +345,9 @@ def _action_for(install: Install, observed: Observed, replaces_files: bool) -> A
     if not (receipt and receipt.files):
         return Action.INSTALLED
     # The same files by another way, such as a skill's folder for its parent, are no upgrade.
-    if replace(receipt, source=release.source) != receipt_for(release):
+    if replace(receipt, source=release.source, unfinished={}) != receipt_for(release):
         return Action.UPGRADED
-    if replaces_files or release.files.keys() - observed.files.keys():
+    if replaces_files or receipt.unfinished or release.files.keys() - observed.files.keys():
         return Action.REPAIRED
     has_modes = os.name == "nt" or all(
         bool(observed.files[name].mode & 0o100) == file.is_executable

@@ -9,7 +9,7 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -33,6 +33,7 @@ from hatch_skill_overlay.installed.installers import INSTALL_RECORD
 from hatch_skill_overlay.installed.names import InstalledIndex, matching
 from hatch_skill_overlay.installed.places import Places
 from hatch_skill_overlay.installed.release import File, Receipt, Release, receipt_for
+from hatch_skill_overlay.installed.survey import apply_skills
 from hatch_skill_overlay.installing.destination import Destination, destinations
 from hatch_skill_overlay.installing.forecast import forecast_upgrade
 from hatch_skill_overlay.installing.install import (
@@ -74,13 +75,13 @@ class HoldRule:
     """Whether `--accept` has answered every proposal."""
     ask: Callable[[Install, list[Decision]], bool] | None = None
     """Asks whether the user takes a version in spite of its open decisions and new tools."""
-    pins: Sequence[CheckedWrapper] = ()
-    """The workspace's `X.yaml` files. A skill that one pins stays, whatever the user agrees to."""
+    pins: Sequence[CheckedWrapper] | None = None
+    """For `update`, the workspace's `X.yaml` files. A pinned skill stays, whatever the answers."""
 
     def apply(self, install: Install) -> Install:
         """Return the planned install with its forecast, and held if there is a reason."""
         plan, receipt, release = install.plan, install.receipt, install.release
-        if not (plan and receipt) or receipt.files == receipt_for(release).files:
+        if not (plan and receipt and receipt.files) or receipt.files == receipt_for(release).files:
             return install
         install = replace(install, forecast=forecast_upgrade(plan, install.old_files, release))
         reasons = list(self._pin_errors(install)) or list(self._decision_errors(install))
@@ -88,14 +89,20 @@ class HoldRule:
 
     def _pin_errors(self, install: Install) -> Iterator[Diagnostic]:
         """Yield an error for each `X.yaml` that pins the skill that would be upgraded."""
-        message = f"'{install.release.name}' was not updated, because this file pins its version"
-        for pin in self.pins:
-            is_pinned = pin.wrapper.pin and pin.borrowed and pin.borrowed.file == install.skill.file
+        if self.pins is None:
+            return
+        held = f"'{install.release.name}' was not updated, because"
+        upgrade = "To upgrade anyway, run 'skill-overlay install SOURCE'"
+        own = [pin for pin in self.pins if pin.borrowed and pin.borrowed.file == install.skill.file]
+        for wrapper in (e.wrapper for e in own if not (install.is_rollback and e.drift)):
             # Going back is the way to return to a pin that an install has left.
-            if is_pinned and not (install.is_rollback and pin.drift):
-                repin = f"{pin.wrapper.command('wrap')} --repin"
-                hint = f"To upgrade anyway, run 'skill-overlay install SOURCE', then '{repin}'."
-                yield error("update.held", message, pin.wrapper.path, pin.wrapper.line, hint)
+            if wrapper.pin:
+                message = f"{held} this file pins its version"
+                hint = f"{upgrade}, then '{wrapper.command('wrap')} --repin'."
+                yield error("update.held", message, wrapper.path, wrapper.line, hint)
+        if install.plan and install.plan.grant and not (own or install.is_rollback):
+            message = f"{held} an X.yaml in another folder pins its version"
+            yield error("update.held", message, install.skill.file, hint=f"{upgrade}.")
 
     def _decision_errors(self, install: Install) -> Iterator[Diagnostic]:
         """Yield an error if the upgrade breaks an edit or adds tools, unless the user agrees."""
@@ -149,6 +156,11 @@ class PreviousVersions:
         """Return the lock entries that the latest run replaced."""
         return read_lock(self._folder / "last.lock", self._workspace)
 
+    def was_cut_short(self, entry: LockEntry) -> bool:
+        """Return whether a run began to replace this version, and ended before it recorded that."""
+        path = self._saved_zip_path(entry)
+        return path not in self._recorded_zips and reader.is_file(path)
+
     def save_files(self, entry: LockEntry, receipt: Receipt, files: Mapping[str, File]) -> Change:
         """Return the change that stores an installed version as a zip, for a later rollback."""
         buffer = io.BytesIO()
@@ -191,6 +203,10 @@ class PreviousVersions:
         unused = [path for path in reader.glob(self._folder, "*.zip") if path not in needed]
         return [versions.as_change(), last.as_change()], [Change.to(path, None) for path in unused]
 
+    @cached_property
+    def _recorded_zips(self) -> set[Path]:
+        return set(map(self._saved_zip_path, self.before_last_change().entries))
+
     def _saved_zip_path(self, entry: LockEntry) -> Path:
         return self._folder / f"{entry.digest.removeprefix('sha256:')[:24]}.zip"
 
@@ -231,6 +247,9 @@ def install_wanted(
     if done and has_lock_work and not dry_run:
         with writing(places):
             commit(_plan_locks(done, places, is_rollback, is_update))
+    if not dry_run and any(each.plan and each.plan.adopted_into for each in installs):
+        # Text that was typed into one skill has gone into an overlay, which others may share.
+        apply_skills(places, trusts=False)
     remarks += unmet_need_warnings([each for each, install in outcomes if install.needs_writing])
     return [each.with_remarks(*remarks) for each in installs[:1]] + installs[1:]
 

@@ -185,9 +185,14 @@ def previous_versions(
         file: store.before_last_change() if are_named else store.before_last_run()
         for file, store in stores.items()
     }
+    # An interrupted update has left its skills ahead of the lock, which has their old versions.
+    ahead = [each for each in skills if stores[each.lock.file].was_cut_short(each.entry)]
     found = []
-    for each in skills:
-        if (old := earlier[each.lock.file].find(each.entry.name, each.destination.host)) is None:
+    for each in skills if are_named else ahead or skills:
+        old = earlier[each.lock.file].find(each.entry.name, each.destination.host)
+        if stores[each.lock.file].was_cut_short(each.entry):
+            old = each.entry
+        if old is None:
             continue
         goal = replace(each, entry=replace(old, hosts=each.entry.hosts, line=None))
         if release := stores[each.lock.file].load_files(old):

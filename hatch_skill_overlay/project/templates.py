@@ -9,7 +9,6 @@ from __future__ import annotations
 import atexit
 import json
 import os
-import re
 import sys
 import threading
 import time
@@ -47,7 +46,6 @@ if TYPE_CHECKING:
     from subprocess import Popen
 
 TEMPLATE_SECONDS = 5
-_RAW_PLACEHOLDER = re.compile(rf"raw\s*[-+]?%\}}(?:{PLACEHOLDER.pattern})\{{%[-+]?\s*endraw")
 _WORKER_PROGRAM = f"""
 import gc, sys
 gc.disable()
@@ -170,11 +168,9 @@ class Renderer:
         if result.text is None:
             return rendered
         text = _with_line_ends_of(source, result.text, rendered)
-        sources = [source, *(self.partial_texts[each] for each in inputs.partials)]
-        may_quote = inputs.has_asked or any(map(_RAW_PLACEHOLDER.search, sources))
-        if may_quote and is_skill_file(path.name):
-            return _without_quoted_slots(text, rendered)
-        return rendered._replace(data=text.encode())
+        may_quote = inputs.has_asked and is_skill_file(path.name)
+        found = (*rendered.diagnostics, *(_quoted_slot_errors(text, rendered) if may_quote else ()))
+        return rendered._replace(data=text.encode(), diagnostics=found)
 
     def _job(self, template: TemplateText, name: str, compiled: bytes | None) -> RenderJob:
         settings = self.project.settings
@@ -190,23 +186,15 @@ class Renderer:
         return RenderJob(template, names, TEMPLATE_SECONDS, imports, tables, compiled)
 
 
-def _without_quoted_slots(text: str, rendered: Rendered) -> Rendered:
-    """Return `rendered` with this text, in which no quoted placeholder will become the slot.
-
-    One in a raw block of its own gets backticks, without which `install` would fill it later. One
-    from a quoted file or a command is an error, since that text has to arrive as it is written.
-    """
-    lines, found = split_lines(text), list(rendered.diagnostics)
-    in_prose = list(find_in_prose(PLACEHOLDER, lines, kinds_near(lines, ["USER_OVERLAY"])))
-    for index, match in reversed(in_prose):
-        line, origin = lines[index], rendered.origin(index + 1)
-        if _RAW_PLACEHOLDER.search(origin.read()):
-            lines[index] = f"{line[: match.start()]}`{match[0]}`{line[match.end() :]}"
-        elif not PLACEHOLDER.search(origin.read()):
+def _quoted_slot_errors(text: str, rendered: Rendered) -> Iterator[Diagnostic]:
+    """Refuse a placeholder from a quoted file or a command, which would become the slot."""
+    lines = split_lines(text)
+    for index, match in find_in_prose(PLACEHOLDER, lines, kinds_near(lines, ["USER_OVERLAY"])):
+        origin = rendered.origin(index + 1)
+        if not PLACEHOLDER.search(origin.read()):
             message = f"the text that this line inserts contains {match[0]}"
             hint = "To keep overlays from being put there, put this line in a code fence."
-            found.append(error("placeholder.leftover", message, *origin, hint))
-    return rendered._replace(data="".join(lines).encode(), diagnostics=tuple(found))
+            yield error("placeholder.leftover", message, *origin, hint)
 
 
 def _printed_forms(value: object) -> Iterator[str]:

@@ -1,7 +1,9 @@
+import json
 import shutil
 
 import pytest
 
+from hatch_skill_overlay.installing import run
 from tests.support import LARGE, QA, Folder, skill_text
 
 LOCK = ".skill-overlay/skill-overlay.lock"
@@ -251,3 +253,105 @@ def test_a_host_that_shares_its_folder_is_not_uninstalled_alone(cli, ids, source
     cli("install", source.path, "--scope=workspace", "--host=codex", "--host=cursor")
     assert ids("uninstall", "qa", "--host=cursor") == ["install.taken"]
     assert ids("install", "--host=claude") == ["skill.unknown"]
+
+
+def stopping_at(name, monkeypatch):
+    """Make the next run stop, as Ctrl+C would, just before it writes the named skill."""
+    commit_install = run.commit_install
+
+    def stop_or_commit(install, *rest):
+        if install.skill.name == name:
+            monkeypatch.setattr(run, "commit_install", commit_install)
+            raise KeyboardInterrupt
+        return commit_install(install, *rest)
+
+    monkeypatch.setattr(run, "commit_install", stop_or_commit)
+
+
+@pytest.mark.parametrize("names", [(), ("a",)])
+@pytest.mark.parametrize("last", [1, 2])
+def test_a_rollback_undoes_an_interrupted_update(cli, source, home, monkeypatch, last, names):
+    def release(version):
+        for name in "ab":
+            source.write(f"{name}/SKILL.md", skill_text(name, f"Version {version}.\n"))
+
+    for version in range(1, last + 1):
+        release(version)
+        cli("install", source.path, "a", "b")
+    before = installed(home)
+    release(last + 1)
+    stopping_at("b", monkeypatch)
+    cli("update", code=1)
+    assert f"Version {last + 1}." in home.read(".claude/skills/a/SKILL.md")
+    for _ in range(2):
+        cli("update", *names, "--rollback")
+        assert installed(home) == before
+
+
+def test_a_pin_with_limits_holds_in_any_folder(cli, ids, source, home, live, monkeypatch):
+    source.write("qa/SKILL.md", skill_text(body="Read the file README.md.\n"))
+    cli("install", source.path)
+    cli("wrap", "qa")
+    cli("install", "skills-overlays/local/qa/X.yaml")
+    source.write("qa/guide.md", "New.\n")
+    monkeypatch.chdir(home.path)
+    assert ids("update", "--force") == ["update.held"]
+    assert live.read("guide.md") != "New.\n"
+    cli("install", source.path)
+    assert live.read("guide.md") == "New.\n"
+
+
+def test_limits_for_another_scope_are_refused(cli, ids, source, live):
+    source.write("qa/SKILL.md", skill_text(body="Read the file README.md.\n"))
+    cli("install", source.path)
+    cli("wrap", "qa")
+    assert ids("install", "skills-overlays/local/qa/X.yaml", "--scope=workspace") == ["wrap.input"]
+    assert live.read("SKILL.md") == source.read("qa/SKILL.md")
+
+
+@pytest.mark.parametrize("change", ["emptied", "long"])
+def test_force_repairs_a_file_and_leaves_nothing_to_decide(cli, report, source, live, change):
+    cli("install", source.path)
+    text = live.read("SKILL.md")
+    live.write("SKILL.md", "" if change == "emptied" else text + LARGE)
+    said = cli("update", "--force").output
+    assert ("1 skill repaired" in said, said.count("Saved the file")) == (True, 1)
+    assert live.read("SKILL.md") == text
+    [skill] = report("status")["skills"]
+    assert (skill["state"], skill["edits"], skill.get("unsettled")) == ("untouched", [], None)
+
+
+@pytest.fixture
+def shared_overlay(cli, source, home):
+    for name in "abc":
+        source.write(f"{name}/SKILL.md", skill_text(name))
+    path = home.write(".skill-overlay/overlays/_all/SKILL.local.md", "Be brief.\n\nBe kind.\n")
+    cli("install", source.path, *"abc")
+    return path
+
+
+def test_an_update_gives_all_skills_the_text_typed_into_one(cli, source, home, shared_overlay):
+    live = ".claude/skills/b/SKILL.md"
+    home.write(live, home.read(live).replace("Be brief.", "Be very brief."))
+    source.write("b/new.md", "New.\n")
+    cli("update")
+    assert all("Be very brief." in home.read(f".claude/skills/{n}/SKILL.md") for n in "abc")
+
+
+def test_text_deleted_from_one_skill_leaves_all_only_on_request(cli, home, shared_overlay):
+    live = ".claude/skills/b/SKILL.md"
+    home.write(live, home.read(live).replace("Be kind.\n", ""))
+    cli("apply", code=1)
+    assert "Be kind." in shared_overlay.read_text()
+    assert "Be kind." in home.read(".claude/skills/a/SKILL.md")
+    cli("edit", "b", "--capture")
+    assert "Be kind." not in shared_overlay.read_text()
+
+
+def test_finishing_a_first_install_reports_no_new_permissions(cli, ids, source, live):
+    source.write("qa/SKILL.md", skill_text(body="Run `git push`.\n"))
+    cli("install", source.path)
+    receipt = json.loads(live.read(".skill-overlay-install.json"))
+    receipt |= {"files": {}, "unfinished": {n: [d] for n, d in receipt["files"].items()}}
+    live.write(".skill-overlay-install.json", json.dumps(receipt))
+    assert ids("install", source.path, code=0) == []

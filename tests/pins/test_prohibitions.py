@@ -215,3 +215,17 @@ def test_a_refused_need_is_not_new_where_the_pinned_text_is_lost(wrap, report, p
 def test_a_missing_wrapper_is_no_repository(report, monkeypatch, path):
     monkeypatch.setenv("GIT_ALLOW_PROTOCOL", "file")
     assert said(report("install", path, code=1), "install.source") == "this file does not exist"
+
+
+@pytest.mark.parametrize(
+    ("line", "denied"),
+    [
+        ("aws s3 sync dist s3://b", "aws s3 sync"),
+        ("aws ec2 terminate-instances --instance-ids i-1", "aws ec2 terminate-instances"),
+        ("kubectl delete -n prod pod web", "kubectl delete"),
+        ("helm upgrade --install app ./chart", "helm upgrade"),
+    ],
+)
+def test_a_denied_command_is_the_start_of_the_line_that_runs_it(report, project, line, denied):
+    project.write(VENDORED, running(line))
+    assert denied in report("wrap", VENDORED, "--intent", "no network")["denied_commands"]

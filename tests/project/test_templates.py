@@ -340,20 +340,7 @@ def test_a_raw_block_that_never_ends_is_named(project):
     assert (found.line, found.hint) == (7, "Add its {% endraw %}.")
 
 
-@pytest.mark.parametrize("placeholder", ["<<USER_OVERLAY>>", "{{USER_OVERLAY}}"])
-def test_a_placeholder_in_a_raw_block_of_its_own_stays_text(cli, project, home, placeholder):
-    raw = f"{{% raw %}}{placeholder}{{% endraw %}}"
-    project.template(body=f"Write {raw} or `{raw}`.\n\n{{% include 'end.md' %}}\nThe end.\n")
-    project.write("templates/end.md", f"```\n{raw}\n```\n\n{raw}\n")
-    home.overlay("Mine.\n")
-    quoted = f"`{placeholder}`"
-    wanted = f"Write {quoted} or {quoted}.\n\n```\n{placeholder}\n```\n\n{quoted}\n\nThe end.\n"
-    assert body().startswith(wanted)
-    cli("install", ".")
-    assert wanted in home.read(".claude/skills/qa/SKILL.md")
-
-
-def test_a_placeholder_among_other_raw_text_is_the_slot(project):
+def test_a_placeholder_in_a_raw_block_is_the_slot(project):
     project.template(body="{% raw %}Keep `{{ a }}`.\n\n<<USER_OVERLAY>>\n\nThe end.{% endraw %}\n")
     project.overlay("Ours.\n")
     assert body().index("Ours.") < body().index("The end.")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise, product
+from itertools import pairwise, product, takewhile
 
 from hatch_skill_overlay.pins.scopes import (
     FS_READ,
@@ -143,6 +143,7 @@ _SCOPES_BY_VERB = {
     **dict.fromkeys(word_set("deploy publish upload push send post migrate"), (WEB_WRITE,)),
 }
 
+_SUBCOMMAND = re.compile("[a-z][a-z0-9:-]{0,23}")
 _SENDING_FLAG = re.compile(
     r"-[sSLfkiv]*[dFT]|--(?:data|form|json|upload-file|post-|body-)|-Body$|-InFile$"
 )
@@ -185,8 +186,11 @@ class Call:
     @property
     def title(self) -> str:
         """The program with its subcommands, as in `gh pr create`."""
-        words = self.operands[:2] if self.program in SERVICES else self.table_key[1:]
-        return " ".join([self.program, *(w for w in words if re.fullmatch("[a-z:-]{1,24}", w))])
+        words = self.table_key[1:]
+        if self.program in SERVICES and (operands := self.operands):
+            # A rule that denies a command matches its start, so no word may be skipped.
+            words = self.arguments[self.arguments.index(operands[0]) :][:2]
+        return " ".join([self.program, *takewhile(_SUBCOMMAND.fullmatch, words)])
 
 
 def parse_call(words: Sequence[str]) -> Call | None:
