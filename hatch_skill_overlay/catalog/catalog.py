@@ -221,7 +221,7 @@ def _read_manifest(manifest: Path, source: OpenSource) -> Catalog:
 def _parse_and_add_entry(value: YamlValue, entries: dict[str, CatalogEntry]) -> None:
     entry_id = _parse_entry_id(value["id"])
     if entry_id in entries:
-        message = f"line {entries[entry_id].line} has the id '{entry_id}' too"
+        message = f"line {entries[entry_id].line} already has an entry with the id '{entry_id}'"
         raise _invalid_catalog_error(value, message, "Rename one of the two entries.")
     targets = (item.text().lower() for item in _list_items(value["targets"]))
     entries[entry_id] = CatalogEntry(

@@ -324,7 +324,7 @@ def _explain_yaml_error(problem: Exception, block: Sequence[str]) -> Diagnostic:
     for index in indexes:
         match = _KEY_LINE.fullmatch(block[index])
         if match and match[2] and not nodes_or_none(block[index]):
-            hint = f"Quote the value: {match[1]}: {quote(match[2])}"
+            hint = f"Put the value in quotes, like this: {match[1]}: {quote(match[2])}"
             return error("frontmatter.invalid", message, None, index + 2, hint)
     hint = "Quote the value, and indent each of its later lines with spaces."
     return error("frontmatter.invalid", message, None, indexes[-1] + 2 if indexes else 2, hint)

@@ -148,9 +148,7 @@ class Arrivals:
                 continue
             part = f"only the first {count(sent, 'character')}" if sent else "none"
             title, name = BY_HOST[listing.host].title, plan.skill.name
-            message = (
-                f"the list of skills in {title} has room for {part} of your description of '{name}'"
-            )
+            message = f"{title} gives its model {part} of your new description of '{name}'"
             found = warning("text.unlisted", message, *next(iter(layers.values())), listing.remedy)
             reaches = tuple(
                 replace(each, misses_description=True) if each.agent.host == listing.host else each

@@ -216,9 +216,9 @@ def with_failed_edit(edit_id: str, draft: Draft) -> str:
     else:
         return after
     redo = f"skill-overlay edit {draft.skill.shell_name} --redo {edit_id}"
-    hint = f"Make the change in your editor: {redo}\n  Or add --old and --new to that."
+    hint = f"To make the edit in your editor, run: {redo}"
     raise _refused_error(
-        f"edit {edit_id} cannot be put back as it is: {reason}", draft.live.path, hint
+        f"edit {edit_id} cannot be applied unchanged, because {reason}", draft.live.path, hint
     )
 
 

@@ -169,7 +169,9 @@ def parse_remote(text: str) -> Address | None:
 def require_safe(address: Address) -> Address:
     """Return the address, or raise if git could take its ref for an option or its path escapes."""
     if re.search(r"^[-+]|[\s:~^*?\[\\\x00-\x1f]|\.\.", address.ref):
-        raise bad_source(f"{address.ref!r} is not a valid ref", "Name a branch, a tag or a commit.")
+        raise bad_source(
+            f"{address.ref!r} is not a valid name in git", "Name a branch, a tag or a commit."
+        )
     if address.path and not stays_inside(address.path):
         raise bad_source(
             f"{address.path!r} leads out of the repository", "Write the path without '..'."
@@ -244,7 +246,7 @@ def _with_query(address: Address, query: str) -> Address:
         elif not _VIEW_KEYS.fullmatch(key):
             # A word with no value may be a token.
             part = f"{key!r} in this URL's query" if value else "this URL's query"
-            hint = "Remove it. Name a folder and a ref as in URL.git/PATH#REF."
+            hint = "Remove that part. To choose a folder and a branch, write URL.git/PATH#BRANCH."
             raise bad_source(f"{part} is not supported", hint)
     return address
 

@@ -342,7 +342,9 @@ def _parse_entries(text: str, file: Path) -> Iterator[LockEntry]:
     if isinstance(version, int):
         require_known_format(version, _LOCK_FORMAT, file)
     if document and not (isinstance(version, int) and isinstance(tables, list)):
-        raise _invalid_lock_error(f"a lock has a 'version', and a {_TABLE} for each skill", file, 1)
+        raise _invalid_lock_error(
+            f"this file needs a 'version', and a {_TABLE} table for each skill", file, 1
+        )
     lines = (n for n, line in enumerate(text.split("\n"), 1) if line.strip() == _TABLE)
     for table in tables:
         line = next(lines, None)
@@ -369,7 +371,7 @@ def _find_fault(table: dict[str, Any]) -> str | None:
     if not re.fullmatch(r"sha256:[0-9a-f]{64}", table["digest"]):
         return "has a 'digest' that is not a SHA-256"
     if not re.fullmatch(r"([0-9a-f]{40}|[0-9a-f]{64})?", table.get("commit", "")):
-        return "has a 'commit' that is not given in full"
+        return "has a 'commit' that is not a full hash"
     return None
 
 

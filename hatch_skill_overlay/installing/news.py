@@ -51,7 +51,9 @@ def unmet_need_warnings(skills: Sequence[Wanted]) -> Iterator[Diagnostic]:
         hint = "To install those skills too, add their names to the command."
         yield warning("install.sibling", message, hint=hint)
     for host, uses in variables.items():
-        who = "only a plugin gets" if host == CLAUDE else f"{host} might not fill in"
+        who = (
+            "outside a plugin, no agent fills in" if host == CLAUDE else f"{host} might not fill in"
+        )
         message = f"{who} {some_of(uses)}, used by {_users(uses.values())}"
         hint = "Use 'skill-overlay edit NAME' to replace the variable with its value."
         yield warning("host.variable", message, hint=hint)

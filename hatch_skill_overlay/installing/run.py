@@ -63,7 +63,7 @@ _BATCH_SIZE = 50
 _REASONS_TO_HOLD = {
     "proposal": "your edit {} needs your decision",
     "conflict": "your edit {} conflicts with the new version",
-    "anchor": "the section for your '{}' is gone",
+    "anchor": "the new version lacks the section for your '{}'",
 }
 
 
@@ -109,11 +109,11 @@ class HoldRule:
         decisions, tools = install.forecast.decisions, install.forecast.new_tools
         waiting = [each for each in decisions if not (self.accepts and each.kind == "proposal")]
         reasons = [_REASONS_TO_HOLD[each.kind].format(each.id) for each in waiting]
-        reasons += (f"it newly {each}" for each in tools)
+        reasons += (f"it now {each}" for each in tools)
         is_forced = install.force or install.is_rollback
         if not reasons or is_forced or (self.ask and self.ask(install, waiting)):
             return
-        message = f"'{install.release.name}' was not updated, because {'; '.join(reasons)}"
+        message = f"'{install.release.name}' was not updated, because {', and '.join(reasons)}"
         hint = "To update anyway and decide about your edits afterwards, add --force."
         if not tools and all(each.kind == "proposal" for each in waiting):
             hint = f"To update and accept the proposed edit, add --accept.\n  {hint}"

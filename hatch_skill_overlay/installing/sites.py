@@ -119,7 +119,7 @@ class _Client:
             cause = problem.reason if isinstance(problem, exceptions.MaxRetryError) else problem
             reasons = (words for kind, words in _FAILURES.items() if isinstance(cause, kind))
             reason = next(reasons, "the server broke off its answer")
-        hint = "Check the URL and the network, then run this again."
+        hint = "Check the URL and the network, then try again."
         raise bad_source(f"cannot download {_shown(url)}: {reason}", hint)
 
     def _request(self, url: str, base: str) -> urllib3.BaseHTTPResponse:
@@ -145,7 +145,7 @@ class _Client:
             with self._lock:
                 self._size += len(chunk)
             _require_small(len(data), limit, _shown(url))
-            _require_small(self._size, FILE_BYTES, "what this site sends")
+            _require_small(self._size, FILE_BYTES, "the download from this site")
         return bytes(data)
 
 
@@ -158,7 +158,7 @@ class SiteIndex:
         document = parse_json(index.data)
         if (schema := value_at(document, "$schema")) not in (None, SCHEMA):
             message = f"{address.location} has the unknown format {printable(str(schema))[:200]}"
-            raise bad_source(message, "A newer skill-overlay may know it.")
+            raise bad_source(message, "Try a newer version of skill-overlay.")
         self._has_digests = schema is not None
         self._entries: dict[str, list[object]] = {}
         for entry in list_under(document, "skills"):

@@ -61,12 +61,12 @@ class Drift:
         message = f"{wrapper.name} has changed since you pinned it: {change}"
         needs = [f"{w} ({n.file}:{n.line})" for w, n in self.new_needs.items()]
         if needs:
-            message += f"; it needs {', '.join(needs)}, which the pin did not grant"
+            message += f"; it needs {', '.join(needs)}, which you have not permitted"
         if commands := ", ".join(self.undenied):
             message += f"; it runs {commands}, which you forbade and is not yet denied"
         hint = f"Review the change, then accept it with '{wrapper.command('wrap')} --repin'."
         if self.is_personal_hand_edit:
-            hint = "Review the manual change, then keep it with 'edit --capture --why', or undo it."
+            hint = "Undo your change, or keep it with 'skill-overlay edit --capture --why TEXT'."
         return warning("runx.overlay.digest.stale", message, wrapper.path, wrapper.line, hint)
 
 
@@ -202,7 +202,7 @@ def _explain_change(
     elif lf and digest in (pin_digest(lf), pin_digest(lf.replace(b"\n", b"\r\n"))):
         cause = "a conversion of line ends"
     elif live and pin_digest(live.made_from or live.upstream) == (upstream_digest or digest):
-        cause = "your own layers"
+        cause = "your overlays or edits"
     else:
         cause = "upstream"
 

@@ -128,7 +128,7 @@ def _propose(request: WrapRequest, borrowed: BorrowedSkill, old: Wrapper) -> Pro
     blockers = [*mistakes, *rejections, *stale]
     warnings = [*borrowed.notes, *hazards.invisible_characters(borrowed)]
     in_scope = [need for need in found.needs if meets(runner.scopes, need.scope)]
-    hint = f"Name its scopes and tools: {_flags_to_grant(in_scope or found.needs)}"
+    hint = f"To give the skill permissions, add: {_flags_to_grant(in_scope or found.needs)}"
     for fault in grant.check_runner(replace(runner, line=None), borrowed.file, hint):
         is_blocking = fault.is_error or grant.can_harm_with_any_tool(runner)
         (blockers if is_blocking else warnings).append(fault)
@@ -287,7 +287,7 @@ def _ungranted_warnings(
         undenied = [each for each in writes if each.scope == name]
         evidence = undenied[0] if undenied else need
         message = (
-            f"the skill does not get the permission {name}, but seems to need it: {evidence.reason}"
+            f"the skill does not get {name}, although it seems to need that: {evidence.reason}"
         )
         if undenied:
             message += f"; nothing denies {some_of({each.command for each in undenied})}"
@@ -357,7 +357,7 @@ def _find_skill(
     """Return the skill that the path or the ref names, or raise if there is none."""
     if path:
         if (found := find_by_path(path, places, registry)) is None:
-            hint = "Name a SKILL.md or its folder. A ref goes after --ref."
+            hint = "Give the path of a SKILL.md or its folder. To give a name, use --ref."
             raise SkillOverlayError(no_such_skill("this path", hint, path))
         return replace(found, ref=_require_same_skill(found, ref, registry)) if ref else found
     if not ref:

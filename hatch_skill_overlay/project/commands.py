@@ -240,7 +240,7 @@ def _run(project: Project, program: _Program) -> str:
         try:
             reason = _run_within_limits(line, project.root, environment, out, err)
         except OSError as problem:
-            hint = "Install the program, or correct its name. Each argument is an item of the list."
+            hint = "Install the program, or correct its name in the 'commands' setting."
             if reader.is_file(line[0]):
                 hint = "Make it executable, with a '#!' line, or name its interpreter before it."
             raise failure(f"cannot start {name!r}: {problem.strerror}", hint) from None

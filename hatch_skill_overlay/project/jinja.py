@@ -397,7 +397,7 @@ def _compile(source: TemplateText, name: str) -> CodeType:
         hint = f"Fix the tag. {_RAW_HINT}"
         if unclosed := _unclosed_tag(masked, message, line, parser.open_tags):
             line, opener, closer = unclosed
-            message, hint = f"this {opener} is never closed", f"Add its {closer}."
+            message, hint = f"this {opener} is never closed", f"Close it with {closer}."
             hint += "" if "raw" in opener else f" {_RAW_HINT}"
         found = error("template.syntax", message[:_LONGEST_MESSAGE], source.path, line, hint)
         raise SkillOverlayError(found) from None

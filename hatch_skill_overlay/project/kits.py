@@ -174,7 +174,7 @@ def _kit_in_package(entry: str, bounds: Bounds, permission: Permission) -> Path:
     Without that rule, a stranger's project could read the templates of any installed package.
     """
     if not _PACKAGE_NAME.fullmatch(name := entry.removeprefix(PACKAGE_PREFIX)):
-        hint = "Give the name alone. A version or an address belongs in the project's requirements."
+        hint = "Give only the name. Put the version or URL in the project's requirements."
         raise _KitNotFoundError("is not a package's name", hint)
     name = normalize_package_name(name)
     environment = current_environment(bounds.folders)

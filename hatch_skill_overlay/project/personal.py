@@ -136,7 +136,7 @@ class Screen:
             shared = without_personal_blocks(text, path.name)
             if shared != text and path in verbatim:
                 result.holds_personal_text = True
-                origin, hint = "between our comments", "Delete it here."
+                origin, hint = "from a built skill", "Delete it here."
                 found.append(self._personal_text_diagnostic(path, None, origin, hint))
             elif shared != text:
                 result.cut[path] = shared.encode()
@@ -189,7 +189,12 @@ class Screen:
         return self._personal_text_diagnostic(match.path, line, origin, hint)
 
     def _personal_text_diagnostic(
-        self, path: Path | None, line: int | None, origin: str, hint: str, subject: str = "this"
+        self,
+        path: Path | None,
+        line: int | None,
+        origin: str,
+        hint: str,
+        subject: str = "this file",
     ) -> Diagnostic:
         message = f"{subject} contains personal text {origin}"
         if self.is_for_others:

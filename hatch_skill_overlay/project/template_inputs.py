@@ -142,7 +142,7 @@ class TemplateInputs:
         root = self._project.root
         path = root.joinpath(*PureWindowsPath(name).parts)
         if reason := self._why_not_quotable(name, path):
-            hint = "Name a file that everybody who has the project gets, by its path from the root."
+            hint = "Name a shared file of the project, with its path from the project's root."
             raise template_failure(f"'{name}' cannot be read: {reason}", hint)
         if not reader.is_file(path):
             hint = f"{_did_you_mean_file(name, [root])}The path is relative to the project's root."

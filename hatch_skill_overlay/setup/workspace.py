@@ -218,7 +218,7 @@ def _with_build_hook(text: str, path: Path, requirement: str | None) -> str:
     if _has_build_hook(_get_setting(settings, "tool.hatch.build")) or _has_build_hook(overriding):
         return text
     shown = requirement or f"{DISTRIBUTION} @ git+URL"
-    hint = f'With Hatchling, add "{shown}" to build-system.requires, and the table [{HOOK_TABLE}].'
+    hint = f'To use the plugin, add "{shown}" to build-system.requires, and add [{HOOK_TABLE}].'
     if _needs_other_backend(settings, path.parent):
         raise by_hand_error("this project is not built with Hatchling", path, hint)
     if overriding is not None:
@@ -304,7 +304,11 @@ def _offer_plugin(root: Path) -> SetupOffer:
         changes = propose_rewrite(FileKind.MKDOCS, path, lambda text: _with_plugin(text, path))
     elif (root / "site").exists():
         hint = f"Write a mkdocs.yml with another 'site_dir', and '{_PLUGIN}' among its plugins."
-        raise by_hand_error("'mkdocs build' would empty this folder", root / "site", hint)
+        raise by_hand_error(
+            "the preview was not set up, as 'mkdocs build' would empty this folder",
+            root / "site",
+            hint,
+        )
     else:
         name = json.dumps(root.name, ensure_ascii=False)
         settings = f"site_name: {name}\n\nplugins:\n{_PLUGIN_ITEMS}"

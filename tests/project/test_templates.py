@@ -337,7 +337,7 @@ def test_text_between_tags_renders_as_in_plain_jinja(project, body):
 def test_a_raw_block_that_never_ends_is_named(project):
     project.template(body="Text.\n{% raw %}\n{{ x }}\n")
     [found] = render_skills().diagnostics
-    assert (found.line, found.hint) == (7, "Add its {% endraw %}.")
+    assert (found.line, found.hint) == (7, "Close it with {% endraw %}.")
 
 
 def test_a_placeholder_in_a_raw_block_is_the_slot(project):
