@@ -202,7 +202,7 @@ def _explain_change(
     elif lf and digest in (pin_digest(lf), pin_digest(lf.replace(b"\n", b"\r\n"))):
         cause = "a conversion of line ends"
     elif live and pin_digest(live.made_from or live.upstream) == (upstream_digest or digest):
-        cause = "your overlays or edits"
+        cause = "your own layers"
     else:
         cause = "upstream"
 

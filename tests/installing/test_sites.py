@@ -301,7 +301,7 @@ def test_a_failed_connection_is_explained_plainly(site, report, monkeypatch, fau
         url = {"down": down, "tls": site.url.replace("http", "https")}.get(fault, site.url)
         [found] = report("install", f"{url}/{INDEX}", code=1)["diagnostics"]
     assert found["message"] == f"cannot download {url}/{INDEX}: {reason}"
-    assert "run this again" in found["hint"]
+    assert "try again" in found["hint"]
 
 
 def test_a_server_that_never_ends_is_given_up(site, cli, monkeypatch):

@@ -112,7 +112,7 @@ def test_a_later_kit_wins_and_a_kit_may_extend_another(cli, project):
         ("py:jinja2", "has no skill-overlay.toml"),
         ("acme-kit", 'write "py:acme-kit"'),
         ("git+https://example.org/kit", 'write "py:NAME"'),
-        ("py:acme-kit>=1", "Give the name alone"),
+        ("py:acme-kit>=1", "Give only the name"),
         ("../outside", "lies outside the repository"),
     ],
 )
