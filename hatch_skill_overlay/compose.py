@@ -243,7 +243,7 @@ def _added_files(
             files[name] = ComposedFile(file.data, (overlay, file))
         elif name not in base.names or base.read(name).splitlines() != file.data.splitlines():
             message = f"your file is not added, because the skill already has a file '{name}'"
-            hint = "Rename your file. If you put the other one there yourself, delete it instead."
+            hint = "Rename your file, or delete the skill's copy if you created that copy too."
             faults.append(warning("overlay.file-clash", message, file.path, hint=hint))
     return files, tuple(faults)
 

@@ -138,7 +138,7 @@ def os_error(problem: OSError, action: str, path: Path | None = None) -> Diagnos
         path = Path(problem.filename)
     hint = "Check the path, its permissions and the disk space, then try again."
     if may_be_held_open(problem):
-        hint = "Close the program that has it open, or check its permissions. Then run this again."
+        hint = "Close the program that has it open, or check its permissions. Then try again."
     message = f"cannot {action} this path: {problem.strerror or problem}"
     return error("file.inaccessible", message, path, hint=hint)
 

@@ -109,8 +109,8 @@ def _ask_and_record(lesson: Lesson, follows_verdict: bool, as_json: bool) -> _Ou
         _print_change_diff(previewed, lesson)
     if not (lesson.request.choice or follows_verdict):
         if not can_ask:
-            hint = "Add --yes to follow the verdict, or choose with '--as amendment' or '--as new'."
-            message = "the note was not saved, because you need to decide where it goes"
+            hint = "Add --yes to take the suggestion, --skill NAME to choose, or '--as new'."
+            message = "the note was not saved, because you need to choose a skill for it"
             raise SkillOverlayError(error("note.undecided", message, hint=hint))
         choice, lesson = _ask_where(lesson, recommended)
     if choice == "cancel":

@@ -133,7 +133,7 @@ def _only_skill(rendering: Rendering) -> BuiltSkill:
     """Return the rendered skill, or raise if the name gave no skill or several."""
     labels = {each.label for each in rendering.skills}
     if not labels:
-        message = f"this skill is not built for the agent '{rendering.host}'"
+        message = f"your settings exclude this skill from the builds for {rendering.host}"
         hint = "To build it, remove the skill from that agent's 'exclude' setting."
         raise SkillOverlayError(error("skill.unknown", message, hint=hint))
     if len(labels) > 1:

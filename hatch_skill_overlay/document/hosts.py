@@ -127,7 +127,7 @@ def with_codex_policy(old: bytes | None, path: Path) -> tuple[bytes, list[Diagno
             return f"{start}{_POLICY_KEYS[0]}:\n  {_POLICY_KEYS[1]}: false\n".encode(), []
         new = encoded_like(old, with_value(text, path, _POLICY_KEYS, False))
     except (SkillOverlayError, *YAML_ERRORS):
-        message = "this file cannot be updated to stop Codex from starting the skill by itself"
+        message = "Codex may start this skill unasked, as the tool cannot update this file"
         hint = f"Fix the file's YAML, or set {'.'.join(_POLICY_KEYS)} to false yourself."
         return old, [warning("host.policy", message, path, hint=hint)]
     if value_at(values, *_POLICY_KEYS) is True:

@@ -316,10 +316,10 @@ def _upload_faults_in_files(sizes: Mapping[str, int]) -> Iterator[tuple[str, str
     if (size := sum(sizes.values())) >= _MOST_UPLOAD_BYTES:
         yield f"it unpacks to {size:,} bytes, and must stay under 30 MB", "", fewer
     if len(sizes) > _MOST_UPLOAD_FILES:
-        yield f"it has {len(sizes):,} files, and claude.ai takes {_MOST_UPLOAD_FILES}", "", fewer
+        yield f"it has {len(sizes):,} files, and the limit is {_MOST_UPLOAD_FILES}", "", fewer
     inner = [n for n in sizes if "/" in n and posixpath.basename(n).lower() == "skill.md"]
     if inner:
-        rule = f"claude.ai takes exactly one SKILL.md, and there is also {some_of(inner, 3)}"
-        yield rule, "", f"Rename the others. Or: {fewer}"
+        rule = f"it has more than one SKILL.md: {some_of(inner, 3)}"
+        yield rule, "", "Rename the others, or list them in the 'exclude' setting."
     if zips := [name for name in sizes if name.lower().endswith(".zip")]:
-        yield f"claude.ai takes no zip inside the zip: {some_of(zips, 3)}", "", fewer
+        yield f"it contains zip files: {some_of(zips, 3)}", "", fewer

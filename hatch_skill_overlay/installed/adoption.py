@@ -323,7 +323,7 @@ def restore_edits(
         for edit in (e.edit for e in results if e.status is not Status.APPLIED and e.edit.texts):
             record.add(LedgerEntry(Event.REVERT, edit.id, file=name, what=_SET_ASIDE))
             message = (
-                f"your edit {edit.id} ({edit.why}) is not applied to this version of the skill"
+                f"your edit {edit.id} ({edit.why}) is saved but off, as it is for another version"
             )
             hint = "The edit returns if you install the version that you made it for."
             yield note("edit.set-aside", message, skill.path_of(name), hint)

@@ -12,6 +12,7 @@ from hatch_skill_overlay.context.agents import BY_HOST, CLAUDE, host_named
 from hatch_skill_overlay.diagnostics import Diagnostic, error, note, short_path, warning
 from hatch_skill_overlay.disk import reader
 from hatch_skill_overlay.disk.git import ask_git
+from hatch_skill_overlay.document.comments import OVERLAY_HEADING
 from hatch_skill_overlay.document.frontmatter import ANY_HOST, body_start
 from hatch_skill_overlay.document.markdown import outline
 from hatch_skill_overlay.document.names import SKILL_FILE
@@ -255,8 +256,9 @@ def _compaction_warnings(plan: SkillPlan, record: Record) -> Iterator[Diagnostic
 
     edits = {record.edit_path(result.edit): result.edit for result in plan.edits}
     headings = outline(lines, start).headings if late else []
+    headings = [each for each in headings if f"## {each.title}" != OVERLAY_HEADING]
     anchor = f"<!-- before: {headings[0].title if headings else 'AN EARLY HEADING'} -->"
-    cut = f"too late: in long chats, {agent.title} keeps only a skill's first {tokens:,} tokens"
+    cut = f"after the first {tokens:,} tokens, so {agent.title} may drop it in long chats"
     for path, (index, line) in late.items():
         if path not in edits:
             hint = f"To move your text up, put this line above it: {anchor}"

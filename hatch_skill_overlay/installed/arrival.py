@@ -47,7 +47,7 @@ from hatch_skill_overlay.installed.skill import InstalledSkill, Origin
 from hatch_skill_overlay.installed.skill_plan import SkillPlan
 from hatch_skill_overlay.overlay.layers import BOTH, Layer
 
-_NAME_HINT = "Give the folder the skill's name. For the plugin skill kit:qa, use kit--qa."
+_NAME_HINT = "Name the overlay's folder after a skill, or PLUGIN--SKILL for a plugin's skill."
 
 
 class Delivery(StrEnum):
@@ -148,7 +148,7 @@ class Arrivals:
                 continue
             part = f"only the first {count(sent, 'character')}" if sent else "none"
             title, name = BY_HOST[listing.host].title, plan.skill.name
-            message = f"{title} gives its model {part} of your new description of '{name}'"
+            message = f"{title} has {part} of your description of '{name}' in its list of skills"
             found = warning("text.unlisted", message, *next(iter(layers.values())), listing.remedy)
             reaches = tuple(
                 replace(each, misses_description=True) if each.agent.host == listing.host else each
@@ -169,7 +169,9 @@ class Arrivals:
                 if name == FOR_ALL:
                     yield from self._warn_if_for_no_skill(path, layer)
                 elif not (is_taken or self._is_for_a_skill_out_of_sight(name, layer)):
-                    message = f"this overlay is not used, because no skill is installed as '{name}'"
+                    message = (
+                        f"this overlay is not used, because no installed skill is called '{name}'"
+                    )
                     meant = self.likely_name(name)
                     hint = f"Did you mean '{meant}'? {_NAME_HINT}" if meant else _NAME_HINT
                     yield warning("overlay.orphan", message, path, hint=hint)

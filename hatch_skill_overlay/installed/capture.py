@@ -103,6 +103,6 @@ def _nothing_to_capture_error(plan: SkillPlan, capture: Capture, has_original: b
     elif has_original or plan.files[0].live.is_ours:
         message, hint = "you have not changed this file", "Nothing was recorded."
     else:
-        message = "cannot tell what you changed, because the original of this file is not known"
-        hint = "If you changed it, give the file as it was installed with --base FILE."
+        message = "your changes were not recorded, as there is no original to compare with"
+        hint = "Get the author's unchanged file, and add --base PATH/TO/ORIGINAL."
     return error("edit.refused", message, path, hint=hint)

@@ -103,9 +103,7 @@ def with_latest_overlay(found: Overlays, skill: InstalledSkill, record: Record) 
     if last.id and (copy is None or is_copy(copy, data)):
         return found
     became = "changed" if copy else "deleted"
-    message = (
-        f"you {became} this overlay in another version of the plugin, so this copy is {became} too"
-    )
+    message = f"the tool {became} this overlay, because you did so in another plugin version"
     hint = f"The older text is kept in {short_path(record.folder / old.snapshot, skill.folder)}"
     return replace(
         found.with_overlay(path, _kept_overlay(last, skill, record) if copy else None, copy or b""),

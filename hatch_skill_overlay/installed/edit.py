@@ -39,7 +39,7 @@ from hatch_skill_overlay.installed.skill_plan import SkillPlan
 from hatch_skill_overlay.installed.store import Record, is_utf8
 from hatch_skill_overlay.overlay.precedence import files_of
 
-_CHANGE_OVERLAY_HINT = "Change it there, and run 'apply'."
+_CHANGE_OVERLAY_HINT = "Change it in your editor, and run 'apply'."
 _REMINDER_START = "#| skill-overlay |"
 _Rewrite = Callable[["Draft"], str]
 """A function that returns a file's new text."""
@@ -146,7 +146,9 @@ def draft_of(skill: InstalledSkill, places: Places, file: str) -> Draft:
     record = plan.require_record()
     if file in plan.added.names:
         source = files_of(plan.overlays.within)[file][1].path
-        raise _refused_error("an overlay of yours adds this file", source, _CHANGE_OVERLAY_HINT)
+        raise _refused_error(
+            "this file is your own, so you can change it directly", source, _CHANGE_OVERLAY_HINT
+        )
     [known] = (each for each in plan.files if each.live.name == file)
     if "\0" in (live := known.live).text:
         raise _refused_error(

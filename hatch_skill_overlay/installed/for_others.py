@@ -146,6 +146,6 @@ def _upstream_content(
 
 
 def _unknown_upstream_error(name: str, path: Path) -> Diagnostic:
-    message = f"{name} cannot be shared, as it has personal changes and its original is missing"
+    message = f"your personal changes cannot be left out without the author's original {name}"
     hint = "Get a fresh copy of the skill from its author, and build from that copy."
     return error("publish.personal", message, path, hint=hint)

@@ -97,7 +97,7 @@ def left_behind(skill: InstalledSkill, edit: Edit, record: Record) -> Diagnostic
 
 def set_back(live: LiveFile, entry: LedgerEntry, record: Record) -> Diagnostic:
     """Return the warning that git has left a file on an older upstream than the ledger has."""
-    message = f"a git operation undid the upgrade of this file to version {entry.version}"
+    message = f"git put back an older version of this file, in place of {entry.version}"
     snapshot = short_path(record.folder / entry.snapshot, record.folder.parent.parent)
     hint = f"Upgrade the skill again, or copy {snapshot} over this file. Then run 'apply'."
     return warning("installed.set-back", message, live.path, hint=hint)
@@ -126,8 +126,8 @@ def lost_source(plan: SkillPlan, observed: Observed) -> Diagnostic | None:
 
 def lost_history(skill: InstalledSkill) -> Diagnostic:
     """Return the warning that the store has lost the skill's history."""
-    message = "the record of your earlier edits to this skill is missing"
-    hint = "The next upgrade will erase them, unless you run 'edit --capture --base FILE'."
+    message = "the record of your edits is lost, so the next upgrade will erase them"
+    hint = "To record them again, run 'edit NAME --capture --base ORIGINAL_FILE'."
     return warning("store.gap", message, skill.file, hint=hint)
 
 
@@ -137,14 +137,15 @@ def failed_edit(skill: InstalledSkill, result: EditResult, record: Record) -> Di
     redo = f"skill-overlay edit {skill.shell_name} --redo {edit.id}"
     ways_out = f"{redo}\n  To drop the edit, run: skill-overlay revert {skill.shell_name} {edit.id}"
     path, line = skill.path_of(edit.file), place.line if place else None
-    hint = f"To redo the edit, run: {ways_out}"
+    hint = f"To rewrite it yourself, run: {ways_out}"
     if edit.texts is None:
         message = f"the saved text is missing for {what}"
         return error("store.damaged", message, record.edit_path(edit), hint=hint)
     if result.proposal:
         message = f"the author changed the text around your {what}, so you need to confirm it"
         hint = (
-            f"To accept the proposed text, run: {redo} --mine\n  To redo the edit, run: {ways_out}"
+            "To accept the proposed text, run: "
+            f"{redo} --mine\n  To rewrite it yourself, run: {ways_out}"
         )
         return error("edit.conflict", message, path, line, hint)
     if place is None:
@@ -158,12 +159,12 @@ def failed_edit(skill: InstalledSkill, result: EditResult, record: Record) -> Di
     message = f"the author changed the same words as your {what}"
     if place.file not in (None, edit.file):
         message = (
-            f"your {what} is not applied, as its text seems to have moved here from {edit.file}"
+            f"your {what} is not applied, as the author moved its passage here from {edit.file}"
         )
     elif all(each.is_word_for_word for each in result.clashes):
         message = f"the author moved the text of your {what}, or changed the block around it"
     path = skill.path_of(place.file or edit.file)
-    hint = f"To keep your words, run: {redo} --mine\n  To redo the edit, run: {ways_out}"
+    hint = f"To keep your words, run: {redo} --mine\n  To rewrite it yourself, run: {ways_out}"
     if result.status is Status.STALE:
         return error("edit.stale", message, path, line, hint)
     return error("edit.conflict", message, path, line, hint)

@@ -248,7 +248,7 @@ def _left_behind_warnings(
 ) -> Iterator[Diagnostic]:
     """Yield a diagnostic for a grant or overlays that the move does not carry over."""
     if grant := record.ledger.grant:
-        message = f"the restrictions that you set for {grant.why} do not apply to '{new.name}'"
+        message = f"'{new.name}' is unrestricted, as your restrictions stayed with {grant.why}"
         hint = f"Run 'skill-overlay wrap {new.name_to_type}', and install the file that it writes."
         yield warning("move.left-behind", message, new.file, hint=hint)
     if record.ledger.pointers and not old.workspace:

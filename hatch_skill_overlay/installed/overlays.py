@@ -285,6 +285,6 @@ def _unused_variable_warnings(
     is_meant = skill.variables or any(not each.is_for_all for each in own)
     if is_meant and digest_of_variables(merged_variables(own)) != skill.variables:
         path, line = (own[-1].path, own[-1].header.variables_line) if own else (skill.file, None)
-        message = "this overlay's variables are not applied, because 'apply' cannot set variables"
-        hint = "If the skill's source is a template, run 'skill-overlay install' again."
+        message = "your overlay's variables are ignored, because this skill is already built"
+        hint = "If it came from a template, run 'skill-overlay install' to build it again."
         yield warning("overlay.undelivered", message, path, line, hint)

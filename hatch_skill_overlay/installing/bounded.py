@@ -83,8 +83,8 @@ class WrappedSkill:
         """Return a copy of the skill with the limits in its frontmatter."""
         wrapper, borrowed = self.wrapper, self.borrowed
         if borrowed.plan:
-            message = "this file restricts a skill that is already installed, so nothing is copied"
-            hint = f"Limit the skill where it is, with just '{wrapper.command('install')}'."
+            message = "nothing was copied, because the skill that this file restricts is installed"
+            hint = f"To restrict that copy, run '{wrapper.command('install')}' with no options."
             refusal = error("wrap.input", message, wrapper.path, wrapper.line, hint)
             raise SkillOverlayError(refusal)
         read = file_reader(Bounds(borrowed.file.parent, borrowed.places.home, is_foreign=True))

@@ -265,8 +265,8 @@ def without_ignored_warnings(found: Sequence[Diagnostic], places: Places) -> tup
 
 def link_error(path: Path) -> Diagnostic:
     """Return the error for a link that stands where we would write."""
-    message = "this path is a link, so writing to it would change a file somewhere else"
-    hint = "Replace the link with a copy, or uninstall the skill that created it."
+    message = "the skill was not installed, because this path is a link to somewhere else"
+    hint = "Replace the link with a copy of what it points to, and install again."
     return error("install.taken", message, path, hint=hint)
 
 
@@ -361,8 +361,8 @@ def _check_limits_stay(install: Install) -> Iterator[Diagnostic]:
     folder = install.skill.folder
     if install.release.source.endswith(f"/{WRAPPER_FILE}") or not (name := installed_from(folder)):
         return
-    message = f"installing from this source removes the restrictions that you set on {name}"
-    hint = "To keep the restrictions, install the skill's X.yaml. To remove them, add --force."
+    message = f"a copy from this source lacks the restrictions that you set on {name}"
+    hint = "To keep them, install the X.yaml that 'wrap' wrote. To drop them, add --force."
     found = error("wrap.limits-dropped", message, folder, hint=hint)
     if not install.force:
         raise SkillOverlayError(found)

@@ -179,8 +179,8 @@ class LocalReader:
             releases, remarks = finished.offer(self)
             remarks += tuple(files.warnings())
         if templates and not is_ours:
-            message = "the .tmpl files seem to be another tool's, so SKILL.md is installed as it is"
-            hint = "To render the templates instead, add an empty skill-overlay.toml to the source."
+            message = "the source's own SKILL.md is installed, and its .tmpl files are not used"
+            hint = "If they are this tool's templates, add an empty skill-overlay.toml there."
             remarks += (note("template.foreign", message, folder, hint),)
         return Offer(releases, remarks)
 
@@ -431,7 +431,7 @@ def _built_by_author(source: SkillSource, project: Project, total: SourceTotal) 
     if not changed:
         return None
     folder = min(changed, key=lambda each: bool(changed[each]))
-    message = "the author's built copy is installed, because 'install' cannot render this template"
+    message = "you get the author's built copy, as the template needs code that is not run"
     found = note("template.foreign", message, folder)
     if newer := [short_path(each, project.root) for each in changed[folder]]:
         message = f"this built skill is out of date, because it is older than {some_of(newer)}"

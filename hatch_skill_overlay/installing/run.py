@@ -114,7 +114,7 @@ class HoldRule:
         if not reasons or is_forced or (self.ask and self.ask(install, waiting)):
             return
         message = f"'{install.release.name}' was not updated, because {', and '.join(reasons)}"
-        hint = "To update anyway and decide about your edits afterwards, add --force."
+        hint = "To see the changes, add --dry-run. To update anyway, add --force."
         if not tools and all(each.kind == "proposal" for each in waiting):
             hint = f"To update and accept the proposed edit, add --accept.\n  {hint}"
         yield error("update.held", message, install.skill.file, hint=hint)
@@ -384,7 +384,9 @@ def _destinations_with(
         f"{did_you_mean(name, [each.name for each in installed])}To list the skills, "
         "run 'skill-overlay status'."
     )
-    raise SkillOverlayError(error("skill.unknown", f"no skill is installed as '{name}'", hint=hint))
+    raise SkillOverlayError(
+        error("skill.unknown", f"no installed skill is called '{name}'", hint=hint)
+    )
 
 
 def _plan_uninstall(

@@ -280,7 +280,7 @@ def require_folder(source: OpenSource) -> None:
     path, address = source.path, source.address
     is_there = reader.exists(path) and lies_in(real_path(path), real_path(source.root))
     if address.path and not is_there:
-        message = f"{address.location} has no folder '{address.path}' in commit {source.commit[:7]}"
+        message = f"the source {address.location} has no folder '{address.path}'"
         hint = f"To list its skills, run 'skill-overlay install {address.location} --list'."
         raise MissingSkillsError(error("source.empty", message, hint=hint))
 

@@ -124,7 +124,7 @@ def select_locked(
     found = [each for lock in locks for each in skills_of_lock(lock, names, places)]
     if hosts and not (found := [each for each in found if set(hosts) & set(each.entry.hosts)]):
         message, hint = (
-            f"no lock file lists a skill for {', '.join(hosts)}",
+            f"this tool has installed no skill for {', '.join(hosts)}",
             "To add a skill, run 'skill-overlay install SOURCE'.",
         )
         raise SkillOverlayError(error("skill.unknown", message, hint=hint))
@@ -314,7 +314,7 @@ def _dropped_warning(
     """Return the warning that the source lacks a skill, with the skill's likely new name."""
     folder, name = destination.path / entry.name, shlex.quote(entry.name)
     message = (
-        f"{entry.origin} no longer has '{entry.name_in_source}', but your copy stays installed"
+        f"'{entry.name_in_source}' is gone from its source ({entry.origin}), but stays installed"
     )
     flags = "".join(f" --host {host}" for host in destination.hosts)
     hint = f"To remove your copy, run 'skill-overlay uninstall {name}{flags}'."
@@ -340,7 +340,7 @@ def _check_same_source(wanted: Wanted, force: bool) -> Iterator[Diagnostic]:
     first = old.origin if old else record.source
     message = f"you already have a skill '{wanted.entry.name}' from another source, {first}"
     if force:
-        hint = "Your overlays and edits now go into the new skill."
+        hint = "This install replaces that skill. Your overlays and edits carry over."
         yield warning("install.other-source", message, wanted.folder, hint=hint)
     else:
         hint = "Replace it with 'install --force', or keep both with 'install --as NAME'."

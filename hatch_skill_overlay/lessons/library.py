@@ -56,7 +56,7 @@ class LibrarySkill:
     installed: tuple[InstalledSkill, ...] = ()
     source: SkillSource | None = None
 
-    @cached_property
+    @property
     def text(self) -> str:
         """The skill's whole text, with its overlays merged in."""
         return LayeredText(self.spans).text

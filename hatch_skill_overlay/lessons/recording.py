@@ -92,7 +92,7 @@ class NoteRequest:
         if self.is_verbatim or shared == text:
             return text, []
         message = (
-            f"private details in {destination} were replaced with these placeholders: "
+            f"others can read {destination}, so private details in your note became "
             f"{' '.join(placeholders)}"
         )
         hint = "To keep the note as you typed it, add --verbatim."

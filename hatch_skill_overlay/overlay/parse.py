@@ -194,8 +194,10 @@ def _header_errors(
                 "overlay.key", "an overlay cannot change a skill's name", path, change.line, hint
             )
         elif change.is_addition and change.value is None:
-            message = f"'add' can append only text, a list or a table to '{change.key}'"
-            yield error("overlay.key", message, path, change.line, "Use 'set' for other values.")
+            message = f"'add' cannot set '{change.key}' to true, false, null or a number"
+            yield error(
+                "overlay.key", message, path, change.line, "Move the key from 'add' to 'set'."
+            )
     for name in (name for name in RESERVED_VARIABLES if name in variables):
         message = f"the variable '{name}' is built in, so an overlay cannot set it"
         yield error("overlay.key", message, path, variables[name].line, "Rename it.")
@@ -437,7 +439,7 @@ def _check_lines(lines: Sequence[str], structure: Outline, path: Path) -> Iterat
     kept = []
     for number, (line, kind) in enumerate(zip(lines, structure.kinds, strict=True), 1):
         if kind is LineKind.COMMENT and comments.is_ours(line):
-            message = "this line is ignored, because 'skill-overlay:' comments are reserved"
+            message = "this line is ignored, as only the tool may write 'skill-overlay:' comments"
             yield warning("overlay.own-comment", message, path, number, "Remove the line.")
         elif kind is not LineKind.FRONTMATTER:
             kept.append((number, line))

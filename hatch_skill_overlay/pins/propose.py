@@ -183,11 +183,13 @@ def _unknown_names(
             # Anything but an id may be the secret itself.
             what = typed if hazards.FINDING_ID.fullmatch(typed) else "with the id that you gave"
             hint = (
-                f"The ids of its findings are: {', '.join(finding_ids)}."
+                f"You can accept: {', '.join(finding_ids)}."
                 if finding_ids
-                else "It has none."
+                else "Leave out --accept."
             )
-            yield error("wrap.input", f"the skill has no finding {what}", borrowed.file, hint=hint)
+            yield error(
+                "wrap.input", f"'wrap' found no risk in this skill {what}", borrowed.file, hint=hint
+            )
 
 
 def _with_new_grant(wrapper: Wrapper, found: NeedsFound, request: WrapRequest) -> Wrapper:
@@ -282,13 +284,14 @@ def _ungranted_warnings(
 ) -> Iterator[Diagnostic]:
     """Yield a warning for each scope or tool that the skill needs and the grant lacks."""
     # Flags replace the grant, so the flags for one need alone would take back those for another.
-    hint = f"To give the skill everything that it needs, add: {_flags_to_grant(needs)}"
+    hint = (
+        "To permit everything that the skill needs, "
+        f"run 'wrap' again with: {_flags_to_grant(needs)}"
+    )
     for name, need in grant.ungranted_needs(needs, wrapper.runner).items():
         undenied = [each for each in writes if each.scope == name]
         evidence = undenied[0] if undenied else need
-        message = (
-            f"the skill does not get {name}, although it seems to need that: {evidence.reason}"
-        )
+        message = f"this line seems to need {name} ({evidence.reason}), which is not permitted"
         if undenied:
             message += f"; nothing denies {some_of({each.command for each in undenied})}"
         path = borrowed.path_of(evidence.file) if evidence.line else wrapper.path

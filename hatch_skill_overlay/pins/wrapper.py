@@ -203,7 +203,9 @@ def _read_reasons(table: YamlValue) -> dict[str, str]:
     """Return the reason for each key of `granted` or `accepted`, and raise if one is empty."""
     for value in table.table().values():
         if not value.text():
-            raise value.invalid(f"{value.label} has no reason", "Say why after the colon.")
+            raise value.invalid(
+                f"{value.label} has no reason", "Add your reason on this line, after the colon."
+            )
     return {key: printable(value.text()) for key, value in table.table().items()}
 
 

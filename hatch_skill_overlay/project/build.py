@@ -104,7 +104,7 @@ def plan_build(project: Project, request: BuildRequest) -> Build:
     if Layer.PERSONAL in layers:
         refusal = shared_file_error(build.update.shared_personal_files[0])
         return Build(build.summaries, (refusal,), None)
-    message = "this folder is built without personal overlays, because you could commit it"
+    message = "your personal overlays are left out, because git does not ignore this folder"
     return _plan_with_layers(project, request, layers, note("output.tracked", message, project.out))
 
 

@@ -47,7 +47,7 @@ from hatch_skill_overlay.project.template_text import NotAllowedError
 CARRIED_OUTPUTS = ".skill-overlay/commands.json"
 """Where an sdist has the output of its commands, so that a wheel from it has the same skills."""
 COMMAND_SECONDS = 30
-BUILD_FIRST = "The author must run 'skill-overlay build'. For git, add --in-place and commit."
+BUILD_FIRST = "Ask the author to run 'skill-overlay build --in-place' and commit the result."
 
 _CARRIED_VERSION = 1
 _RUNNING_VARIABLE = "SKILL_OVERLAY_COMMAND_OF"

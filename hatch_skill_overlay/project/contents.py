@@ -152,8 +152,8 @@ def without_personal_blocks(text: str, name: str) -> str:
 
 def personal_blocks_cut_warning(path: Path) -> Diagnostic:
     """Return the warning that personal blocks were cut out of the file's copy."""
-    message = "this source file has personal text, which is left out of the build"
-    hint = "Delete the comments 'begin personal' and 'end personal', and the text between."
+    message = "this file contains a copy of your personal overlay, which the build leaves out"
+    hint = "Before you commit the file, delete from 'begin personal' to 'end personal'."
     return warning("publish.personal", message, path, hint=hint)
 
 
@@ -271,7 +271,9 @@ class Publication:
         if needed:
             names = some_of(needed)
             message = f"these ignored or excluded files are published, as skills use them: {names}"
-            yield note("publish.needed", message, hint="If their text is private, stop using them.")
+            yield note(
+                "publish.needed", message, hint="If a file is private, remove it from the skills."
+            )
 
     def _matches(self, patterns: tuple[str, ...], path: Path) -> bool:
         return bool(patterns and match_patterns(patterns, path, self.selection.root))

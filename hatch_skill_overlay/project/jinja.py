@@ -97,8 +97,8 @@ _TICK_SECONDS = 0.25
 class _LimitError(SkillOverlayError):
     """A template went past a limit."""
 
-    def __init__(self, message: str) -> None:
-        super().__init__(error("template.limit", message, hint=COSTLY_HINT))
+    def __init__(self, message: str, hint: str = COSTLY_HINT) -> None:
+        super().__init__(error("template.limit", message, hint=hint))
 
 
 def serve() -> None:
@@ -362,7 +362,8 @@ def _explain(problem: Exception) -> SkillOverlayError:
     if isinstance(problem, MemoryError | OverflowError | SystemError):
         return _LimitError("the template ran out of memory")
     if isinstance(problem, RecursionError):
-        return _LimitError("includes, macros or tags are nested too deep, perhaps in a circle")
+        hint = "Look for a file that includes itself, or a macro that calls itself."
+        return _LimitError("the template's includes, macros or tags are nested too deeply", hint)
     message, hint = f"the template failed: {problem}", f"Fix the expression. {_RAW_HINT}"
     if isinstance(problem, UnicodeEncodeError):
         character = problem.object[problem.start]

@@ -190,5 +190,5 @@ def _kit_in_package(entry: str, bounds: Bounds, permission: Permission) -> Path:
         files += (f for top in (root, root / "src") for f in reader.glob(top, f"*/{SETTINGS_FILE}"))
     if folders := [each.parent for each in files if each.name == SETTINGS_FILE]:
         return min(folders, key=lambda folder: len(folder.parts))
-    hint = f"A kit's package has a {SETTINGS_FILE}, which may be empty, beside its templates/."
+    hint = f"Check the name. If the package is yours, add an empty {SETTINGS_FILE} to it."
     raise _KitNotFoundError(f"has no {SETTINGS_FILE}", hint)

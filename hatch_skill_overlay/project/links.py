@@ -309,7 +309,7 @@ class TreeBuilder:
             outside = next(each for each in reached if not each.is_relative_to(usual_top))
             name, below = short_path(outside, root), name_from_root(usual_top, top)
             message = (
-                f"the skills are built into the subfolder {below}/, so that links to {name} work"
+                f"the output has an extra folder level, {below}/, so that links to {name} work"
             )
             found.append(note("layout.raised", message))
         if self._publication:

@@ -514,7 +514,11 @@ def _hand_edit_diagnostic(change: Change) -> Diagnostic:
 def _out_of_date_error(change: Change) -> Diagnostic:
     if change.state == "stale" and change.is_hand_edited:
         return _hand_edit_diagnostic(change)
-    words = {"missing": "missing", "orphaned": "left over", "stale": "out of date"}
+    words = {
+        "missing": "missing",
+        "orphaned": "no longer part of the project",
+        "stale": "out of date",
+    }
     hint = "To update the built files, run the same command without --check."
     return error(
         "output.stale", f"this built file is {words[change.state]}", change.path, hint=hint

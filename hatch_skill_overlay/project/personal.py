@@ -171,9 +171,7 @@ class Screen:
         first = (private or match.excerpts)[0]
         origin = f"from {short_path(first.origin, self.project.root)}"
         if not private:
-            message = (
-                f"this file repeats text {origin} that your team already has, so it is published"
-            )
+            message = f"this file has text {origin}, but the repository already shares that text"
             hint = "If the text is private, delete it from this file."
             return note(_ID, message, match.path, hint)
         if match.is_overlay_copy and self.is_for_others and not is_required:

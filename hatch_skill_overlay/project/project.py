@@ -262,9 +262,9 @@ class Project:
     def outside_skill_folder_warnings(self) -> Iterator[Diagnostic]:
         """Warn if the `skill-folders` setting names a folder outside the project."""
         if len(self.skill_folders) < len(self.settings.skill_folders):
-            hint = f"Name it in {short_path(self.home.store / SETTINGS_FILE, self.root)} instead."
+            hint = f"Move that entry to {short_path(self.home.store / SETTINGS_FILE, self.root)}."
             yield _outside_project_warning(
-                self.settings_files, "skill-folders", "this folder of skills", hint
+                self.settings_files, "skill-folders", "a folder that 'skill-folders' lists", hint
             )
 
     def without_outer_workspace(self, allowed: Collection[Path]) -> Project:
@@ -341,7 +341,9 @@ class Project:
             if found.skills:
                 for folder in filter(reader.exists, filterfalse(self.bounds.contains, folders)):
                     if not any(skill.file.is_relative_to(folder) for skill in found.skills):
-                        raise self._source_error(folder, "has no skill, and lies elsewhere")
+                        raise self._source_error(
+                            folder, "is outside the project, and has no skills"
+                        )
                 return folders, found
         return tried[0]
 
@@ -374,7 +376,7 @@ class Project:
         message = (
             f"'source' cannot be '{short_path(folder, self.root)}', because that folder {reason}"
         )
-        hint = "Set 'source' to a folder inside the project, or run the command in that folder."
+        hint = "Set 'source' to a folder inside the project."
         path, line = place_of_setting("source", self.settings_files if self.settings.source else ())
         return SkillOverlayError(error("source.link", message, path or folder, line, hint))
 

@@ -502,7 +502,11 @@ def _suggest_settings(rendering: Rendering) -> Iterator[Diagnostic]:
             patterns = list(EVERY_TEMPLATE)
         line = setting_line("copy", [*settings.copy, *patterns])
         message = "the templates that failed may be meant for another tool"
-        yield note("template.foreign", message, hint=f"To copy them without rendering, set: {line}")
+        yield note(
+            "template.foreign",
+            message,
+            hint=f"To copy them without rendering, add this to the project's settings: {line}",
+        )
     broken = [pattern_for(s.folder, root) for s in skills if s.folder != root and _is_broken(s)]
     if 0 < len(broken) < len(project.skills):
         line = setting_line("exclude", [*settings.exclude, *broken])

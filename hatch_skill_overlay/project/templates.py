@@ -192,8 +192,8 @@ def _quoted_slot_errors(text: str, rendered: Rendered) -> Iterator[Diagnostic]:
     for index, match in find_in_prose(PLACEHOLDER, lines, kinds_near(lines, ["USER_OVERLAY"])):
         origin = rendered.origin(index + 1)
         if not PLACEHOLDER.search(origin.read()):
-            message = f"the text that this line inserts contains {match[0]}"
-            hint = "To keep overlays from being put there, put this line in a code fence."
+            message = f"this line inserts {match[0]}, which would count as the place for overlays"
+            hint = "To show it as plain text, wrap this line in a code block."
             yield error("placeholder.leftover", message, *origin, hint)
 
 

@@ -203,10 +203,7 @@ def test_a_folder_that_git_would_take_is_built_without_personal_text(cli, projec
     project.write("o/.gitignore", "*.log\n")
     project.commit()
     home.overlay("mine")
-    assert (
-        "o: note: this folder is built without personal overlays"
-        in cli("build", "--out", "o").stderr
-    )
+    assert "o: note: your personal overlays are left out" in cli("build", "--out", "o").stderr
     assert "mine" not in project.read("o/qa/SKILL.md")
     assert project.read("o/.gitignore") == "*.log\n"
 

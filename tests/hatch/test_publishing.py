@@ -116,7 +116,7 @@ def test_zips_warn_of_each_rule_of_an_upload_that_fitting_cannot_meet(project):
     project.template("fine")
     log = project.build("-t", "skill")
     rules = [line for line in log.splitlines() if "[upload.rejected]" in line]
-    words = ["ASCII", "'claude'", "30 MB", "takes 200", "inner/SKILL.md", "a.zip"]
+    words = ["ASCII", "'claude'", "30 MB", "limit is 200", "inner/SKILL.md", "a.zip"]
     assert [next(word for word in words if word in rule) for rule in rules] == words
     assert "upload" not in project.build("-t", "wheel")
 

@@ -32,7 +32,7 @@ def test_a_change_to_a_description_that_is_left_out(is_edit, budget, home, cli):
     for command in (("apply", "--dry-run"), ("apply",)):
         result = cli(*command)
         assert re.findall("CUT|APPLIED", result.stdout) == ["CUT"]
-        assert "gives its model none of your new description" in result.stderr
+        assert "has none of your description" in result.stderr
     assert "cut from its list" in cli("status", "qa").stdout
     assert "It leaves out 1 description: qa." in cli("status").stderr
     budget(9000)

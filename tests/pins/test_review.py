@@ -81,7 +81,7 @@ def test_a_secret_that_the_user_types_is_neither_stored_nor_printed(cli, project
     project.write(VENDORED, DIGEST + KEY)
     printed = cli(*WRAP, "--accept", noise(36), "--why", "Revoked", code=1).output
     [finding] = shown_ids(cli, *WRAP)
-    assert f"findings are: {finding}" in printed
+    assert f"You can accept: {finding}" in printed
     printed += cli(*WRAP, "--accept", finding, "--why", f"{noise(36)} was revoked").output
     assert noise(36) not in printed + project.read(OVERLAY)
 
@@ -121,7 +121,7 @@ def test_a_grant_is_enough_for_a_skill_that_shows_no_need(report, project):
         (["--grant", "fs.write", "--why", "A", "--why", "B"], 2, "one for each"),
         (["--grant", "fs.wirte", "--why", "A"], 1, "Did you mean 'fs.write'?"),
         (["--grant", "*", "--why", "A"], 1, "no scope '*'"),
-        (["--accept", "all", "--why", "A"], 1, "It has none"),
+        (["--accept", "all", "--why", "A"], 1, "found no risk"),
     ],
 )
 def test_a_bad_request_writes_nothing(cli, project, vendored, flags, code, words):

@@ -176,7 +176,7 @@ def test_a_patch_is_refused_after_a_skill_with_personal_variables_is_gone(cli, r
 @pytest.mark.parametrize("command", ["new qa --from", "install --scope=workspace", "wrap"])
 def test_a_skill_whose_store_is_lost_is_refused(cli, project, home, live, command):
     shutil.rmtree(home / ".skill-overlay")
-    assert "its original is missing" in cli(*command.split(), live.path, code=1).stderr
+    assert "without the author's original" in cli(*command.split(), live.path, code=1).stderr
     assert project.contents() == {}
 
 

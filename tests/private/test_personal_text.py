@@ -92,7 +92,7 @@ def test_a_pasted_sentence_stops_a_release_until_it_is_committed(project, home, 
     assert "publish.personal" in mkdocs.build(project, code=1)
     cli("build", "--in-place", code=1)
     project.commit()
-    assert "your team already has" in project.build()
+    assert "the repository already shares" in project.build()
 
 
 def test_a_wheel_with_personal_text_in_its_package_is_refused_or_marked(project, home, monkeypatch):
@@ -208,10 +208,7 @@ def test_a_tracked_output_folder_gets_no_personal_text(project, home, cli):
     cli("build", "--out", "out")
     project.git("add", "-f", "out")
     home.overlay("Zebra.\n")
-    assert (
-        "out: note: this folder is built without personal overlays"
-        in cli("build", "--out", "out").stderr
-    )
+    assert "out: note: your personal overlays are left out" in cli("build", "--out", "out").stderr
     assert holding("zebra", project / "out") == []
     assert "warning" not in cli("build").stderr
 

@@ -204,8 +204,7 @@ def test_a_quoted_placeholder_never_becomes_the_slot(cli, project, source):
     project.overlay("Team rule.\n")
     with_command(project, code, f"{{{{ {source} }}}}\n")
     assert (
-        "tmpl:6: error: the text that this line inserts"
-        in cli("show", "qa", "--allow-commands", code=1).output
+        "tmpl:6: error: this line inserts" in cli("show", "qa", "--allow-commands", code=1).output
     )
     project.template(body=f"```\n{{{{ {source} }}}}\n```\n\n<<USER_OVERLAY>>\n")
     quoted, _, rest = cli("show", "qa", "--allow-commands").stdout.rpartition("```")
@@ -301,7 +300,7 @@ def test_install_from_git_quotes_files_and_takes_team_overlays(cli, project, hom
     text = home.read(".claude/skills/quote/SKILL.md")
     assert "print('Usage.')" in text
     assert "Team rule." in text
-    assert "--in-place and commit" in cli("install", project.path.as_uri(), "qa", code=1).output
+    assert "--in-place' and commit" in cli("install", project.path.as_uri(), "qa", code=1).output
 
 
 @pytest.mark.parametrize("name", ["tool.py", ".hidden/tool.py"])

@@ -80,7 +80,7 @@ def test_the_tree_starts_at_the_source_until_a_link_leaves_it(cli, project):
     project.write("docs/b.md", "")
     project.write(".env", "")
     said = cli("build").stderr
-    assert "built into the subfolder skills/" in said
+    assert "an extra folder level, skills/" in said
     assert "the link '../.env'" in said
     wanted = {"skills/group/qa/SKILL.md", "skills/shared.md", "docs/a.md", "docs/b.md"}
     assert built(project) == wanted
