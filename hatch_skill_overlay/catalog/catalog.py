@@ -172,13 +172,7 @@ def workspace_destination(places: Places) -> Destination:
     """Return the workspace's skills folder, into which picks are installed."""
     if places.usual_workspace is None:
         message = "'suggest' does not work in your home folder"
-        raise SkillOverlayError(
-            error(
-                "install.scope",
-                message,
-                hint="Run it in a project.",
-            )
-        )
+        raise SkillOverlayError(error("install.scope", message, hint="Run it in a project."))
     return destinations(places, Layer.WORKSPACE, [places.project.settings.host])[0]
 
 

@@ -221,10 +221,7 @@ def everything_below(folder: Path) -> Iterator[Path]:
 def require_known_format(version: int, newest: int, path: Path) -> None:
     """Raise if a later release wrote the file, since its format must not be guessed at."""
     if version > newest:
-        message, hint = (
-            "a newer skill-overlay wrote this file",
-            "Upgrade hatch-skill-overlay.",
-        )
+        message, hint = "a newer skill-overlay wrote this file", "Upgrade hatch-skill-overlay."
         raise SkillOverlayError(error("format.newer", message, path, hint=hint))
 
 

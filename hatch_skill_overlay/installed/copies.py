@@ -103,8 +103,11 @@ def with_latest_overlay(found: Overlays, skill: InstalledSkill, record: Record) 
     if last.id and (copy is None or is_copy(copy, data)):
         return found
     became = "changed" if copy else "deleted"
-    message = f"the tool {became} this overlay, because you did so in another plugin version"
-    hint = f"The older text is kept in {short_path(record.folder / old.snapshot, skill.folder)}"
+    message = f"this overlay was {became}, as you {became} it in another version of the plugin"
+    hint = (
+        "A backup of the previous text is in "
+        f"{short_path(record.folder / old.snapshot, skill.folder)}"
+    )
     return replace(
         found.with_overlay(path, _kept_overlay(last, skill, record) if copy else None, copy or b""),
         to_restore=copy,

@@ -123,10 +123,7 @@ def file_name(skill: InstalledSkill, path: str) -> str:
         message = "this file is your own overlay, so you can change it directly"
         hint = "Change it in your editor."
     elif not typed.is_relative_to(skill.folder) or ".git" in typed.relative_to(skill.folder).parts:
-        message, hint = (
-            "this file is outside the skill's folder",
-            "Give a path inside the skill.",
-        )
+        message, hint = "this file is outside the skill's folder", "Give a path inside the skill."
     elif not reader.is_file(typed):
         message, hint = "the skill has no such file", "Give a path inside the skill."
     elif is_plain_path(name := typed.relative_to(skill.folder).as_posix()) and name == name.strip():

@@ -113,12 +113,7 @@ class AgentViews:
         reach = Reach(agent, name, way.file, is_hooked=is_hooked)
         if way.other_project:
             message = f"{agent.title} loads this plugin only in {way.other_project}"
-            found = warning(
-                "installed.not-loaded",
-                message,
-                way.file,
-                hint="Install it here too.",
-            )
+            found = warning("installed.not-loaded", message, way.file, hint="Install it here too.")
             return replace(reach, obstacle=found, is_turned_off=True)
         if flaw := next(_reasons_to_drop(skill, way, planned), None):
             return replace(reach, obstacle=flaw)

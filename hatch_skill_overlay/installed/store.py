@@ -365,10 +365,7 @@ def open_record(skill: InstalledSkill) -> Record:
             return read_record(folder, skill.workspace is not None)
     free = next((folder for folder in folders if folder not in taken), None)
     if free is None:
-        message, hint = (
-            "this history file belongs to another skill",
-            "Move its folder away.",
-        )
+        message, hint = "this history file belongs to another skill", "Move its folder away."
         raise SkillOverlayError(error("store.damaged", message, taken[-1] / LEDGER, hint=hint))
     ledger, nothing = Ledger(skill.name, skill.places[0]), dict.fromkeys([LEDGER])
     return Record(free, ledger, skill.workspace is not None, stored=nothing)

@@ -156,10 +156,7 @@ def find_record(name: str, places: Places) -> tuple[InstalledSkill | None, Recor
 
 
 def apply_skills(
-    places: Places,
-    names: Sequence[str] = (),
-    wish: Wish = AS_RECORDED,
-    trusts: bool = True,
+    places: Places, names: Sequence[str] = (), wish: Wish = AS_RECORDED, trusts: bool = True
 ) -> Survey:
     """Apply the user's layers to the named skills, or to all, and return each outcome.
 

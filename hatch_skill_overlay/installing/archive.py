@@ -185,9 +185,7 @@ def _resolve_link_chain(name: str, by_name: Mapping[str, _ArchiveMember]) -> str
 
 def _require_within_size_limits(entries: int, size: int, path: Path) -> None:
     if entries > ARCHIVE_ENTRIES or size > FILE_BYTES:
-        message = (
-            f"this archive has at least {entries:,} entries of {size:,} bytes in all; "
-            f"the limits are {ARCHIVE_ENTRIES:,} entries and {FILE_BYTES // MIB} MiB"
-        )
+        limit = f"{FILE_BYTES // MIB} MiB" if size > FILE_BYTES else f"{ARCHIVE_ENTRIES:,} files"
+        message = f"this archive holds more than the limit of {limit}"
         hint = "If you trust the archive, unpack it and install from the folder."
         raise SkillOverlayError(error("file.too-large", message, path, hint=hint))

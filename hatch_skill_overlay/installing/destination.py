@@ -63,9 +63,9 @@ class Destination:
         ]
         own = (each for each in ideal if each.name == release.name)
         if not any(e.files == release.files or self.prepare(e).files == shared.files for e in own):
-            faults.append(f"so both agents get this skill's version for {self.host}")
+            faults.append(f"so it gets the copy that was built for {self.host}")
         start = f"{host} reads the same skills folder as {self.host}"
-        hint = f"To get a separate version for {host}, try installing with another --scope."
+        hint = f"For a separate copy, install it for {host} with the other --scope."
         return [warning("host.shared", f"{start}, {e}", release.path, hint=hint) for e in faults]
 
     def skill_called(self, name: str, index: InstalledIndex) -> InstalledSkill:

@@ -93,11 +93,7 @@ def news_notes(skills: Sequence[Wanted], news: Sequence[News]) -> Iterator[Diagn
             behind.setdefault((entry.source, entry.ref, newest), set()).add(entry.name)
     for source, names in gained.items():
         message = f"{source} has new skills: {some_of(names)}"
-        yield note(
-            "update.available",
-            message,
-            hint="To get one, run 'install SOURCE NAME'.",
-        )
+        yield note("update.available", message, hint="To get one, run 'install SOURCE NAME'.")
     for (source, tag, newest), names in behind.items():
         message = f"{source} has a newer release, {newest}, than your {tag}"
         command = shlex.join(["skill-overlay", "update", *sorted(names), "--to", newest])

@@ -156,10 +156,7 @@ def locked_versions(
 
 
 def newest_versions(
-    skills: Sequence[Wanted],
-    places: Places,
-    repositories: Repositories,
-    to: str | None = None,
+    skills: Sequence[Wanted], places: Places, repositories: Repositories, to: str | None = None
 ) -> Iterator[Wanted]:
     """Yield each skill at the newest commit of its ref, or of the ref `to`."""
     sources = {each.entry.source for each in skills}

@@ -106,10 +106,7 @@ class Model:
 def load_model() -> Model:
     """Return the model, or raise a `NoModelError` that says why there is none."""
     if os.environ.get(MODEL_VARIABLE, "").lower() == "none":
-        raise NoModelError(
-            f"{MODEL_VARIABLE} is 'none'",
-            "Unset it to compare by meaning too.",
-        )
+        raise NoModelError(f"{MODEL_VARIABLE} is 'none'", "Unset it to compare by meaning too.")
     # Otherwise importing onnxruntime stores a device id, and starts to report its use to Microsoft.
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     # The matrices are small, so numpy's threads would spend longer waiting than working.

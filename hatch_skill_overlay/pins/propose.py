@@ -274,8 +274,8 @@ def _widened_warning(request: WrapRequest, old: Wrapper, new: Wrapper) -> Iterat
     more = grant.newly_allowed(grant.with_scopes(old.runner, request.granted), new.runner)
     more += [each for each in old.denied if not is_denied(each, new.denied)]
     if old.runner.scopes and more:
-        message = f"this file now allows more than it did before: {', '.join(more)}"
-        hint = "To take one away, run 'wrap' again with a flag such as --intent 'no shell.exec'."
+        message = f"this file now gives the skill more permissions: {', '.join(more)}"
+        hint = "To take a permission away, run 'wrap' again with --intent 'never ...'."
         yield warning("wrap.widened", message, old.path, old.line, hint)
 
 

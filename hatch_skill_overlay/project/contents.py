@@ -270,9 +270,14 @@ class Publication:
         }
         if needed:
             names = some_of(needed)
-            message = f"these ignored or excluded files are published, as skills use them: {names}"
+            message = (
+                "skills use these files, "
+                f"so they are published despite .gitignore or 'exclude': {names}"
+            )
             yield note(
-                "publish.needed", message, hint="If a file is private, remove it from the skills."
+                "publish.needed",
+                message,
+                hint="To keep a file private, stop using it in the skill.",
             )
 
     def _matches(self, patterns: tuple[str, ...], path: Path) -> bool:

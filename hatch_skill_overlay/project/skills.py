@@ -334,7 +334,7 @@ def _fit_to_host(skill: BuiltSkill, renderer: Renderer) -> BuiltSkill:
     changes: list[str] = []
     values = dict(parse_frontmatter(split_lines(text)).values) if fit.has_keys else {}
     if not can_drop_keys_safely(text, fit):
-        message = f"the build cannot apply the 'drop-keys' of {renderer.host} to this frontmatter"
+        message = f"the build cannot apply the 'drop-keys' setting for {renderer.host} here"
         hint = "Start each key on a new line, indent long values, and use no YAML aliases."
         problem = error("host.keys", message, skill.base.path, 1, hint)
         skill = replace(skill, diagnostics=(*skill.diagnostics, problem))

@@ -72,10 +72,7 @@ def _listed_name(skill: BuiltSkill) -> str:
 def _why_not_listed(skill: BuiltSkill, listed: Mapping[str, BuiltSkill]) -> tuple[str, str] | None:
     """Return the reason and a hint, if the index cannot have the skill."""
     if not (name := _listed_name(skill)).isascii():
-        return (
-            "its name is not ASCII",
-            "Name its folder with a to z, digits and hyphens.",
-        )
+        return "its name is not ASCII", "Name its folder with a to z, digits and hyphens."
     if name in listed:
         return f"another skill is listed as '{name}'", "Rename one of them."
     if not skill.frontmatter.text("description"):

@@ -65,7 +65,7 @@ def test_what_the_build_needs_ships_and_is_named(project):
     project.template(body="{% include 'part.md' %}")
     project.write("templates/part.md", "Shared.")
     project.write(".gitignore", "templates/\n")
-    assert "as skills use them: skills/qa/SKILL.md.tmpl, templates/part.md" in project.build()
+    assert "or 'exclude': skills/qa/SKILL.md.tmpl, templates/part.md" in project.build()
     assert b"Shared." in project.wheel_from_sdist()[QA]
 
 
