@@ -80,7 +80,7 @@ def test_a_file_that_stays_open_is_named_and_the_next_run_finishes(cli, home, mo
     home.overlay("Ask a lynx.\n")
     with live.open():
         said = cli("apply", code=1).output
-    assert f"~/{LIVE}: error: cannot write it" in said
+    assert f"~/{LIVE}: error: cannot write this path" in said
     assert "Close the program that has it open" in said
     assert home.read(LIVE) == skill_text()
     assert sorted(os.listdir(live.parent)) == ["SKILL.local.md", "SKILL.md"]
