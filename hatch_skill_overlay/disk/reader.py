@@ -99,7 +99,7 @@ def regular_file_status(path: Path) -> os.stat_result:
         found = status(path)
     if not stat.S_ISREG(found.st_mode):
         message = "this path is neither a file nor a folder"
-        raise SkillOverlayError(error("file.inaccessible", message, path, hint="Remove the key."))
+        raise SkillOverlayError(error("file.inaccessible", message, path, hint="Remove it."))
     return found
 
 

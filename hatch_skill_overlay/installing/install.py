@@ -265,8 +265,8 @@ def without_ignored_warnings(found: Sequence[Diagnostic], places: Places) -> tup
 
 def link_error(path: Path) -> Diagnostic:
     """Return the error for a link that stands where we would write."""
-    message = "the skill was not installed, because this path is a link to somewhere else"
-    hint = "Replace the link with a copy of what it points to, and install again."
+    message = "this path is a link, so writing to it would change a file somewhere else"
+    hint = "Replace the link with a copy of what it points to, and try again."
     return error("install.taken", message, path, hint=hint)
 
 
