@@ -435,8 +435,7 @@ def _built_by_author(source: SkillSource, project: Project, total: SourceTotal) 
     found = note("template.foreign", message, folder)
     if newer := [short_path(each, project.root) for each in changed[folder]]:
         message = f"this built skill is out of date, because it is older than {some_of(newer)}"
-        hint = f"{BUILD_FIRST}"
-        found = error("output.stale", message, folder, hint=hint)
+        found = error("output.stale", message, folder, hint=BUILD_FIRST)
     templates = filter(project.selection.renders, reader.everything_below(folder))
     exclude = (*project.settings.exclude, *(pattern_for(each, project.root) for each in templates))
     selection = FileSelection(project.root, exclude=exclude, files=BoundedFiles(project.bounds))

@@ -327,8 +327,7 @@ def _run_git(
         try:
             while not has_ended:
                 if time.monotonic() > deadline:
-                    message = f"{address.location} did not answer within {limit:g} seconds"
-                    hint = f"Try again, or set {TIME_LIMIT_VARIABLE} to a larger number of seconds."
+                    message, hint = explain_timeout(address, limit)
                     raise SkillOverlayError(error("git.failed", message, hint=hint))
                 with suppress(subprocess.TimeoutExpired):
                     process.wait(0.2)
@@ -363,6 +362,12 @@ def _explain_failure(said: str, url: str) -> SkillOverlayError:
     hint = "Check the URL and your access to the repository, then try again."
     kind = _NotServedError if _NEEDS_HISTORY.search(said) else NoRepositoryError
     return kind(error("git.failed", f"cannot fetch {url}: {reason}", hint=hint))
+
+
+def explain_timeout(address: Address, limit: float) -> tuple[str, str]:
+    """Return the message and the hint for a repository or a site that took too long."""
+    message = f"{address.location} did not answer within {limit:g} seconds"
+    return message, f"Try again, or set {TIME_LIMIT_VARIABLE} to a larger number of seconds."
 
 
 def time_limit() -> float:

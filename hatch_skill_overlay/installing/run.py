@@ -33,7 +33,6 @@ from hatch_skill_overlay.installed.installers import INSTALL_RECORD
 from hatch_skill_overlay.installed.names import InstalledIndex, matching
 from hatch_skill_overlay.installed.places import Places
 from hatch_skill_overlay.installed.release import File, Receipt, Release, receipt_for
-from hatch_skill_overlay.installed.survey import apply_skills
 from hatch_skill_overlay.installing.destination import Destination, destinations
 from hatch_skill_overlay.installing.forecast import forecast_upgrade
 from hatch_skill_overlay.installing.install import (
@@ -94,9 +93,9 @@ class HoldRule:
         held = f"'{install.release.name}' was not updated, because"
         upgrade = "To upgrade anyway, run 'skill-overlay install SOURCE'"
         own = [pin for pin in self.pins if pin.borrowed and pin.borrowed.file == install.skill.file]
-        for wrapper in (e.wrapper for e in own if not (install.is_rollback and e.drift)):
+        for pin in own:
             # Going back is the way to return to a pin that an install has left.
-            if wrapper.pin:
+            if (wrapper := pin.wrapper).pin and not (install.is_rollback and pin.drift):
                 message = f"{held} this file pins its version"
                 hint = f"{upgrade}, then '{wrapper.command('wrap')} --repin'."
                 yield error("update.held", message, wrapper.path, wrapper.line, hint)
@@ -248,6 +247,8 @@ def install_wanted(
         with writing(places):
             commit(_plan_locks(done, places, is_rollback, is_update))
     if not dry_run and any(each.plan and each.plan.adopted_into for each in installs):
+        from hatch_skill_overlay.installed.survey import apply_skills
+
         # Text that was typed into one skill has gone into an overlay, which others may share.
         apply_skills(places, trusts=False)
     remarks += unmet_need_warnings([each for each, install in outcomes if install.needs_writing])

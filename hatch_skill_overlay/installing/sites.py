@@ -57,11 +57,7 @@ from hatch_skill_overlay.installing.choice import (
     needed_siblings,
 )
 from hatch_skill_overlay.installing.read import LocalReader
-from hatch_skill_overlay.installing.repositories import (
-    TIME_LIMIT_VARIABLE,
-    prune_versions,
-    time_limit,
-)
+from hatch_skill_overlay.installing.repositories import explain_timeout, prune_versions, time_limit
 from hatch_skill_overlay.project.well_known import INDEX, SCHEMA
 
 _T = TypeVar("_T")
@@ -319,8 +315,7 @@ def _run_within_time_limit(
     is_late = wait(outcomes.values(), limit).not_done
     pending.clear()
     if is_late:
-        hint = f"Try again, or set {TIME_LIMIT_VARIABLE} to a larger number of seconds."
-        raise bad_source(f"{address.location} did not answer within {limit:g} seconds", hint)
+        raise bad_source(*explain_timeout(address, limit))
     return outcomes
 
 

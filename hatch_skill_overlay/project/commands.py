@@ -136,7 +136,7 @@ def _require_permission(project: Project, subject: str) -> None:
     hint = "To trust the workspace, run 'skill-overlay init'. Or pass --allow-commands to 'build'."
     if project.settings.permission is Permission.NEVER:
         message = f"the template needs {subject}, but 'install' never runs a source's code"
-        hint = f"{BUILD_FIRST}"
+        hint = BUILD_FIRST
     raise NotAllowedError(error("command.not-allowed", message, hint=hint))
 
 
